@@ -1,0 +1,223 @@
+//! The few lines that answer "where did the time go?" right after a recording.
+//!
+//! Paths are read from the inside out, so that the frames which all stacks share never fill the screen.
+//! Waits are ranked by the longest time that one thread spent in them, so that a pool of idle threads
+//! counts no more than one.
+
+use std::cmp::Reverse;
+
+use dwell_profile::{Activity, FunctionId, Metric, Profile, Run, StackId, StateId, ThreadId};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{Gap, Measure, Share, Weight};
+
+const HOT_PATHS: usize = 6;
+const WAITS: usize = 4;
+/// No line has room for more callers than this.
+const PATH_FRAMES: usize = 8;
+/// A wait shorter than this part of the run is left out.
+const NOTABLE_WAIT: f64 = 0.01;
+/// This many threads that do nothing but wait in one place are an idle pool.
+const POOL_THREADS: usize = 3;
+/// A thread that spends this part of its life in one wait does nothing else.
+const IDLE_SHARE: f64 = 0.9;
+
+/// Modules that only relay a wait which the program asked for.
+const RUNTIME_MODULES: [&str; 6] = ["libc.so", "libc-", "libpthread", "ld-", "libstdc++", "libc++"];
+/// The same for language libraries that are linked into the program.
+const RUNTIME_SCOPES: [&str; 6] = ["std::", "core::", "alloc::", "<std::", "<core::", "__gthread"];
+/// Frames that only start a program or thread.
+const STARTERS: [&str; 7] = [
+    "_start",
+    "__libc_start",
+    "start_thread",
+    "clone",
+    "__clone",
+    "std::rt::lang_start",
+    "std::sys::backtrace::",
+];
+
+/// A function that uses CPU time itself, and how it is mostly reached.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HotPath {
+    /// Its share of all CPU time, with the kernel's work on its behalf.
+    pub share: Share,
+    /// The function, then the callers that account for at least half of that time.
+    pub path: Vec<String>,
+}
+
+/// A place where threads wait.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wait {
+    /// The most nanoseconds that one thread waited there.
+    pub longest: u64,
+    /// How many threads waited there.
+    pub threads: usize,
+    /// The system call.
+    pub call: Option<String>,
+    /// The program's function that waits, then its main callers.
+    pub path: Vec<String>,
+}
+
+/// The answer that follows a recording.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Summary {
+    /// What was run.
+    pub run: Run,
+    /// Nanoseconds on a CPU, over all threads.
+    pub cpu: u64,
+    /// Nanoseconds spent ready and without a CPU, over all threads.
+    pub runnable: u64,
+    /// How many samples found a thread running.
+    pub cpu_samples: u64,
+    /// How many threads were seen.
+    pub threads: usize,
+    /// How many processes were seen.
+    pub processes: usize,
+    /// Where the CPU time went, most first.
+    pub hot: Vec<HotPath>,
+    /// Where threads waited, longest first.
+    pub waits: Vec<Wait>,
+    /// How many threads sat in pools and are left out of `waits`.
+    pub idle_threads: usize,
+    /// What is missing, and why.
+    pub gaps: Vec<Gap>,
+}
+
+impl Summary {
+    /// Summarizes a profile that has the `wall` and `cpu` metrics.
+    pub fn new(profile: &Profile) -> Option<Self> {
+        let (wall, cpu) =
+            (profile.metric(Metric::WALL)?, Measure::new(profile, profile.metric(Metric::CPU)?));
+        let (waits, idle) = waits(&Measure::new(profile, wall));
+        let active = Measure::of_samples(profile, wall, |sample| !idle.contains(&sample.thread));
+        let runnable = active
+            .samples()
+            .filter(|(sample, _)| profile.states[sample.state].activity == Activity::Runnable);
+        Some(Self {
+            run: profile.run.clone(),
+            cpu: cpu.total.value,
+            runnable: runnable.map(|(_, weight)| weight.value).sum(),
+            cpu_samples: cpu.total.observations,
+            threads: profile.threads.iter().map(|thread| thread.tid).collect::<FxHashSet<_>>().len(),
+            processes: profile.processes.iter().map(|process| process.pid).collect::<FxHashSet<_>>().len(),
+            hot: hot_paths(&cpu),
+            waits,
+            idle_threads: idle.len(),
+            gaps: active.gaps(),
+        })
+    }
+}
+
+/// The innermost functions of a stack, from the first that `skip` lets through. Recursion counts once.
+fn inner_functions(profile: &Profile, stack: StackId, skip: impl Fn(FunctionId) -> bool) -> Vec<FunctionId> {
+    let functions = || profile.frames_of(stack).map(|frame| frame.function);
+    let is_starter =
+        |id: FunctionId| STARTERS.iter().any(|name| profile.functions[id].name.starts_with(name));
+    let skipped =
+        functions().position(|id| !skip(id)).filter(|&at| !functions().nth(at).is_some_and(is_starter));
+    let mut path = Vec::new();
+    // The bound keeps a very deep recursion from being walked to its end for every stack.
+    for id in functions().skip(skipped.unwrap_or(0)).take(64 * PATH_FRAMES) {
+        if path.len() == PATH_FRAMES || (!path.is_empty() && is_starter(id)) {
+            break;
+        }
+        if !path.contains(&id) {
+            path.push(id);
+        }
+    }
+    path
+}
+
+/// The longest prefix that holds at least half of the weight of `paths`, which all start alike.
+fn main_path(profile: &Profile, mut paths: Vec<(Vec<FunctionId>, u64)>) -> Vec<String> {
+    let total: u64 = paths.iter().map(|(_, weight)| weight).sum();
+    let mut names = Vec::new();
+    loop {
+        let mut weights = FxHashMap::<FunctionId, u64>::default();
+        for (path, weight) in paths.iter().filter(|(path, _)| path.len() > names.len()) {
+            *weights.entry(path[names.len()]).or_default() += weight;
+        }
+        let heaviest = weights.into_iter().max_by_key(|&(id, weight)| (weight, id));
+        let Some((next, _)) = heaviest.filter(|&(_, weight)| weight >= total / 2) else { return names };
+        paths.retain(|(path, _)| path.get(names.len()) == Some(&next));
+        names.push(profile.functions[next].name.clone());
+    }
+}
+
+fn hot_paths(cpu: &Measure) -> Vec<HotPath> {
+    let profile = cpu.profile;
+    let in_kernel =
+        profile.functions.map(|function| function.module.is_some_and(|id| profile.modules[id].is_kernel()));
+    let mut leaves = FxHashMap::<FunctionId, (Weight, Vec<StackId>)>::default();
+    for (stack, &weight) in cpu.own.entries().filter(|(_, weight)| weight.value > 0) {
+        let leaf = profile.frames_of(stack).find(|frame| !in_kernel[frame.function]);
+        let (total, stacks) =
+            leaves.entry(leaf.unwrap_or(profile.leaf(stack).innermost()).function).or_default();
+        *total += weight;
+        stacks.push(stack);
+    }
+    let mut leaves: Vec<_> = leaves.into_iter().collect();
+    leaves.sort_by_key(|&(id, (total, _))| (Reverse(total.value), id));
+    let hot_path = |(leaf, (total, stacks)): (FunctionId, (Weight, Vec<StackId>))| {
+        let path = |stack| (inner_functions(profile, stack, |id| id != leaf), cpu.own[stack].value);
+        HotPath { share: cpu.share(total), path: main_path(profile, stacks.into_iter().map(path).collect()) }
+    };
+    leaves.into_iter().take(HOT_PATHS).map(hot_path).collect()
+}
+
+/// The waits in one system call under one function of the program.
+#[derive(Default)]
+struct Site {
+    by_thread: FxHashMap<ThreadId, u64>,
+    paths: Vec<(Vec<FunctionId>, u64)>,
+}
+
+/// The longest waits, and the threads of idle pools.
+fn waits(wall: &Measure) -> (Vec<Wait>, FxHashSet<ThreadId>) {
+    let profile = wall.profile;
+    let relays = |id: FunctionId| {
+        let (name, module) = (&profile.functions[id].name, profile.module_name(id));
+        RUNTIME_MODULES.iter().any(|prefix| module.starts_with(prefix))
+            || RUNTIME_SCOPES.iter().any(|prefix| name.starts_with(prefix))
+    };
+    let mut lives = profile.threads.map(|_| 0);
+    let mut sites = FxHashMap::<(FunctionId, StateId), Site>::default();
+    for (sample, Weight { value, .. }) in wall.samples() {
+        lives[sample.thread] += value;
+        if profile.states[sample.state].activity == Activity::Waiting {
+            let path = inner_functions(profile, sample.stack, relays);
+            let site = sites.entry((path[0], sample.state)).or_default();
+            *site.by_thread.entry(sample.thread).or_default() += value;
+            site.paths.push((path, value));
+        }
+    }
+    let (mut waits, mut pools, mut idle) = (Vec::new(), Vec::new(), FxHashSet::default());
+    for ((_, state), mut site) in sites {
+        let sits = |(&thread, &time): (&ThreadId, &u64)| {
+            (time as f64 >= IDLE_SHARE * lives[thread] as f64).then_some(thread)
+        };
+        let sitting: Vec<_> = site.by_thread.iter().filter_map(sits).collect();
+        let path = main_path(profile, std::mem::take(&mut site.paths));
+        let wait = |site: &Site| Wait {
+            longest: site.by_thread.values().copied().max().unwrap_or(0),
+            threads: site.by_thread.len(),
+            call: profile.states[state].call.clone(),
+            path: path.clone(),
+        };
+        if sitting.len() >= POOL_THREADS {
+            pools.push(wait(&site));
+            idle.extend(sitting);
+            site.by_thread.retain(|thread, _| !idle.contains(thread));
+        }
+        waits.push(wait(&site));
+    }
+    for list in [&mut waits, &mut pools] {
+        list.retain(|wait| wait.longest as f64 > NOTABLE_WAIT * profile.run.duration as f64);
+        list.sort_by(|a, b| b.longest.cmp(&a.longest).then_with(|| a.path.cmp(&b.path)));
+    }
+    // Pools come last, and only where there is room: they may also be threads stuck on one lock.
+    waits.extend(pools);
+    waits.truncate(WAITS);
+    (waits, idle)
+}

@@ -1,0 +1,107 @@
+//! The profile argument and the filters that all reading commands share.
+
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use dwell_analysis::{Filter, Measure};
+use dwell_profile::Profile;
+
+/// Where a profile is written and read unless the user says otherwise.
+pub const DEFAULT_FILE: &str = "profile.dwell";
+
+/// One profile, filtered.
+#[derive(clap::Args)]
+pub struct Input {
+    /// The profile to read, or - for standard input
+    #[arg(default_value = DEFAULT_FILE)]
+    pub file: PathBuf,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+impl Input {
+    /// Reads and filters the profile.
+    pub fn load(&self) -> Result<Profile> {
+        self.selection.load(&self.file)
+    }
+}
+
+/// The metric and the filters.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filters")]
+pub struct Selection {
+    /// What to measure, such as wall or cpu [default: the profile's first metric]
+    #[arg(short, long, value_name = "NAME")]
+    metric: Option<String>,
+    /// Keep the threads with this id or name
+    #[arg(long, value_name = "ID|NAME")]
+    thread: Vec<String>,
+    /// Keep the processes with this id or name
+    #[arg(long, value_name = "ID|NAME")]
+    process: Vec<String>,
+    /// Keep running, runnable or waiting time, or the waits in one system call
+    #[arg(long, value_delimiter = ',')]
+    state: Vec<String>,
+    /// Drop what came before this time, such as 1.5 or 200ms
+    #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
+    from: Option<u64>,
+    /// Drop what came after this time
+    #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
+    to: Option<u64>,
+    /// Keep the samples with this function on the stack (a name, part of one, or a regex)
+    #[arg(long, value_name = "FUNCTION")]
+    focus: Vec<String>,
+    /// Drop the samples with this function on the stack
+    #[arg(long, value_name = "FUNCTION")]
+    ignore: Vec<String>,
+    /// Remove this function from stacks, and give its time to its callers
+    #[arg(long, value_name = "FUNCTION")]
+    hide: Vec<String>,
+    /// Count inlined code as part of the function that it was inlined into
+    #[arg(long)]
+    no_inline: bool,
+}
+
+impl Selection {
+    /// Reads the profile at `path` and filters it.
+    pub fn load(&self, path: &Path) -> Result<Profile> {
+        let filter = Filter {
+            threads: self.thread.clone(),
+            processes: self.process.clone(),
+            states: self.state.clone(),
+            from: self.from,
+            to: self.to,
+            focus: self.focus.clone(),
+            ignore: self.ignore.clone(),
+            hide: self.hide.clone(),
+            no_inline: self.no_inline,
+        };
+        Ok(filter.apply(read(path).with_context(|| format!("cannot read {}", path.display()))?)?)
+    }
+
+    /// Sums the chosen metric.
+    pub fn measure<'p>(&self, profile: &'p Profile) -> Result<Measure<'p>> {
+        Ok(Measure::named(profile, self.metric.as_deref())?)
+    }
+}
+
+fn read(path: &Path) -> Result<Profile> {
+    if path == Path::new("-") {
+        return Ok(dwell_profile::file::read(io::stdin().lock())?);
+    }
+    if path == Path::new(DEFAULT_FILE) && !path.exists() {
+        bail!("there is none in this folder; make one with `dwell record -- COMMAND`");
+    }
+    Ok(dwell_profile::file::read(BufReader::new(File::open(path)?))?)
+}
+
+/// Parses a time such as `200ms` or `1m30s`. A bare number is seconds.
+pub fn nanoseconds(text: &str) -> Result<u64> {
+    let duration = match text.parse() {
+        Ok(seconds) => std::time::Duration::try_from_secs_f64(seconds)?,
+        Err(_) => humantime::parse_duration(text)?,
+    };
+    u64::try_from(duration.as_nanos()).context("that is too long")
+}

@@ -1,0 +1,29 @@
+//! The `dwell` command line.
+
+mod commands;
+mod input;
+mod output;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Shows where a Linux program's time goes, running and waiting. No rebuild, no root.
+#[derive(Parser)]
+#[command(name = "dwell", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    Cli::parse().command.run().unwrap_or_else(|error| {
+        // A reader such as `head` has seen all that it wants.
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        output::say(&format!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,46 @@
+//! Standard output, standard error and output files.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use dwell_render::{names, text};
+use terminal_size::{Width, terminal_size_of};
+
+const BUFFER_BYTES: usize = 1 << 16;
+
+/// Writes one line of dwell's own to standard error.
+pub fn say(message: &str) {
+    // With standard error gone there is nowhere left to complain.
+    _ = writeln!(io::stderr(), "dwell: {}", names::printable(message));
+}
+
+/// The columns of the terminal behind `stream`, or else those that `COLUMNS` asks for.
+pub fn columns(stream: impl std::os::fd::AsFd) -> Option<usize> {
+    let asked = || std::env::var("COLUMNS").ok()?.parse().ok().filter(|&columns: &u16| columns > 0);
+    terminal_size_of(stream).map(|(Width(columns), _)| columns).or_else(asked).map(usize::from)
+}
+
+/// Writes styled text to standard output. `write` is given the width to fit.
+pub fn print_text(
+    write: impl FnOnce(usize, &mut BufWriter<anstream::Stdout>) -> io::Result<()>,
+) -> Result<()> {
+    let mut output = BufWriter::with_capacity(BUFFER_BYTES, anstream::stdout());
+    write(columns(io::stdout()).unwrap_or(text::UNLIMITED), &mut output)?;
+    Ok(output.flush()?)
+}
+
+/// Writes data to the file at `path`, or to standard output if there is none or it is `-`.
+pub fn write_data(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let buffered = |output: &mut dyn Write| {
+        let mut output = BufWriter::with_capacity(BUFFER_BYTES, output);
+        write(&mut output).and_then(|()| output.flush())
+    };
+    match path.filter(|&path| path != Path::new("-")) {
+        Some(path) => File::create(path)
+            .and_then(|mut file| buffered(&mut file))
+            .with_context(|| format!("cannot write {}", path.display())),
+        None => Ok(buffered(&mut io::stdout().lock())?),
+    }
+}

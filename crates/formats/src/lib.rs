@@ -1,0 +1,5 @@
+//! Other tools' files, one module a format.
+
+#![forbid(unsafe_code)]
+
+pub mod folded;

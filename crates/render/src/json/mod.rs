@@ -1,0 +1,72 @@
+//! JSON for scripts. The keys are a contract, which `docs/json.md` describes.
+
+mod report;
+
+use std::io::{self, Write};
+
+use dwell_analysis::Gap;
+use dwell_analysis::report::Row;
+use serde::Serialize;
+
+pub use report::report;
+
+fn write(document: &impl Serialize, mut output: impl Write) -> io::Result<()> {
+    serde_json::to_writer(&mut output, document)?;
+    writeln!(output)
+}
+
+#[derive(Serialize)]
+struct JsonRow<'a> {
+    name: &'a str,
+    module: &'a str,
+    #[serde(rename = "self")]
+    own: u64,
+    inclusive: u64,
+    share: f64,
+    low: f64,
+    high: f64,
+    samples: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    function: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<u32>,
+}
+
+impl<'a> From<&'a Row> for JsonRow<'a> {
+    fn from(row: &'a Row) -> Self {
+        Self {
+            name: &row.subject.name,
+            module: &row.subject.module,
+            own: row.own.value,
+            inclusive: row.inclusive.value,
+            share: row.share.share,
+            low: row.share.low,
+            high: row.share.high,
+            samples: row.inclusive.observations,
+            file: row.subject.file.as_deref(),
+            line: row.subject.line,
+            function: row.subject.function.as_deref(),
+            id: row.subject.id,
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct JsonNote<'a> {
+    text: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    marker: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    share: Option<f64>,
+}
+
+impl<'a> From<&'a Gap> for JsonNote<'a> {
+    fn from(gap: &'a Gap) -> Self {
+        let (marker, share) = gap.marker.as_ref().map(|(name, share)| (name.as_str(), *share)).unzip();
+        Self { text: &gap.text, marker, share }
+    }
+}

@@ -1,0 +1,66 @@
+//! Numbers for people to read.
+
+use dwell_analysis::Share;
+use dwell_profile::Unit;
+
+/// A value in its unit, to three significant digits where it is scaled.
+pub fn quantity(value: u64, unit: &Unit) -> String {
+    match unit {
+        Unit::Nanoseconds => duration(value),
+        Unit::Bytes => scaled(value, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"]),
+        Unit::Count | Unit::Other(_) => count(value),
+    }
+}
+
+/// A time such as `1.25 s` or `310 µs`.
+pub fn duration(nanoseconds: u64) -> String {
+    scaled(nanoseconds, 1000.0, &["ns", "µs", "ms", "s"])
+}
+
+fn scaled(value: u64, step: f64, units: &[&str]) -> String {
+    let (mut amount, mut unit) = (value as f64, 0);
+    while amount >= 999.5 && unit + 1 < units.len() {
+        (amount, unit) = (amount / step, unit + 1);
+    }
+    let decimals = if unit == 0 { 0 } else { usize::from(amount < 99.95) + usize::from(amount < 9.995) };
+    format!("{amount:.decimals$} {}", units[unit])
+}
+
+/// A whole number with commas between thousands.
+pub fn count(value: u64) -> String {
+    match value {
+        0..1000 => value.to_string(),
+        _ => format!("{},{:03}", count(value / 1000), value % 1000),
+    }
+}
+
+/// A number with its noun, such as `1 thread` or `2 processes`.
+pub fn counted(value: u64, noun: &str) -> String {
+    let plural = if noun.ends_with('s') { "es" } else { "s" };
+    format!("{} {noun}{}", count(value), if value == 1 { "" } else { plural })
+}
+
+/// A fraction as a percentage with one decimal.
+pub fn percent(fraction: f64) -> String {
+    format!("{:.1}%", fraction * 100.0)
+}
+
+/// The interval of a share in percent, such as `28.1–33.0`.
+pub fn interval(share: Share) -> String {
+    format!("{:.1}–{:.1}", share.low * 100.0, share.high * 100.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_round_into_the_next_unit() {
+        assert_eq!(
+            [999, 999_600, 12_345_678, 7_200_000_000_000].map(duration),
+            ["999 ns", "1.00 ms", "12.3 ms", "7200 s"]
+        );
+        assert_eq!(quantity(3 << 20, &Unit::Bytes), "3.00 MiB");
+        assert_eq!(counted(1_002_003, "process"), "1,002,003 processes");
+    }
+}

@@ -1,0 +1,77 @@
+//! `dwell report`.
+
+use std::io::{self, Write};
+
+use anstyle::Style;
+use dwell_analysis::report::{GroupBy, Report, Row};
+
+use super::table::{Kind, Table};
+use super::{BOLD, DIM, heat};
+use crate::names::printable;
+use crate::numbers::{counted, interval, percent, quantity};
+
+/// Writes the residency table.
+pub fn report(report: &Report, width: usize, output: &mut impl Write) -> io::Result<()> {
+    let (name, total) = (printable(&report.metric.name), quantity(report.total.value, &report.metric.unit));
+    write!(output, "{BOLD}{name}: {total}{BOLD:#}")?;
+    if !report.metric.exact {
+        write!(output, " in {}", counted(report.total.observations, "sample"))?;
+    }
+    for (metric, total) in report.metrics.iter().filter(|(metric, _)| *metric != report.metric) {
+        write!(
+            output,
+            "{DIM} · {}: {}{DIM:#}",
+            printable(&metric.name),
+            quantity(total.value, &metric.unit)
+        )?;
+    }
+    writeln!(output, "\n")?;
+    table(report).write(width, output)?;
+    if report.omitted > 0 {
+        writeln!(
+            output,
+            "{DIM}… and {} (--limit 0 shows all){DIM:#}",
+            counted(report.omitted as u64, "more row")
+        )?;
+    }
+    super::gaps(&report.gaps, width, output)
+}
+
+type Cell<'a> = (&'a str, Kind, &'a dyn Fn(&Row) -> (String, Style));
+
+fn table(report: &Report) -> Table {
+    let plain = |text: &str| (text.to_owned(), Style::new());
+    let share = |row: &Row| (percent(row.share.share), heat(row.share.share));
+    let range = |row: &Row| (interval(row.share), DIM);
+    let amount = |row: &Row| plain(&quantity(row.inclusive.value, &report.metric.unit));
+    let own = |row: &Row| {
+        let fraction = row.own.fraction_of(report.total);
+        (if row.own.value == 0 { String::new() } else { percent(fraction) }, heat(fraction))
+    };
+    let name = |row: &Row| plain(&row.subject.name);
+    let module = |row: &Row| (row.subject.module.clone(), DIM);
+    let function = |row: &Row| (row.subject.function.as_ref().unwrap_or(&row.subject.module).clone(), DIM);
+
+    let mut cells: Vec<Cell> = vec![("share", Kind::Number, &share)];
+    if !report.metric.exact {
+        cells.push(("95% range", Kind::Number, &range));
+    }
+    cells.push(("total", Kind::Number, &amount));
+    let (own, module): (Cell, Cell) = (("self", Kind::Number, &own), ("module", Kind::Label, &module));
+    match report.by {
+        GroupBy::Function => cells.extend([own, ("function", Kind::Function, &name), module]),
+        GroupBy::Line => {
+            cells.extend([own, ("line", Kind::Path, &name), ("function", Kind::Function, &function)])
+        }
+        GroupBy::File => cells.extend([own, ("file", Kind::Path, &name), module]),
+        GroupBy::Module => cells.extend([own, ("module", Kind::Label, &name)]),
+        GroupBy::Thread => cells.push(("thread", Kind::Label, &name)),
+        GroupBy::Process => cells.push(("process", Kind::Label, &name)),
+        GroupBy::State => cells.push(("state", Kind::Label, &name)),
+    }
+    let mut table = Table::new(&cells.iter().map(|&(title, kind, _)| (title, kind)).collect::<Vec<_>>());
+    for row in &report.rows {
+        table.push(cells.iter().map(|(_, _, cell)| cell(row)).collect());
+    }
+    table
+}
