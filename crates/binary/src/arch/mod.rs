@@ -1,0 +1,6 @@
+//! What is particular to x86-64.
+
+pub(crate) mod flow;
+mod registers;
+
+pub use registers::{Register, Registers};

@@ -1,0 +1,93 @@
+//! An executable or library, with its tables loaded when they are first needed.
+
+use std::fs::File;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::OnceLock;
+use std::time::SystemTime;
+
+use dwell_profile::Module;
+
+use crate::debug_files::{DebugSearch, Found};
+use crate::elf::{Elf, OpenError};
+use crate::mapped;
+use crate::symbols::SymbolTable;
+use crate::unwind::cfi::Cfi;
+
+/// An executable or shared library. Addresses are those of the ELF file, not of any process.
+pub struct Binary {
+    pub(crate) path: String,
+    pub(crate) elf: Elf,
+    pub(crate) modified: Option<SystemTime>,
+    pub(crate) search: DebugSearch,
+    pub(crate) cfi: Cfi,
+    debug_file: OnceLock<Found>,
+    symbols: OnceLock<SymbolTable>,
+}
+
+impl Binary {
+    /// Opens the file at `path`.
+    pub fn open(path: &Path, search: DebugSearch) -> Result<Self, OpenError> {
+        let modified = path.metadata()?.modified().ok();
+        Ok(Self::new(Elf::open(path)?, &path.to_string_lossy(), modified, search))
+    }
+
+    /// Reads an open file that a process knows as `path`.
+    pub fn from_file(file: &File, path: &str, search: DebugSearch) -> Result<Self, OpenError> {
+        Ok(Self::new(Elf::parse(mapped::map(file)?)?, path, file.metadata()?.modified().ok(), search))
+    }
+
+    /// Reads an image that has no file, such as the vdso.
+    pub fn from_bytes(bytes: &'static [u8], name: &str) -> Result<Self, OpenError> {
+        Ok(Self::new(Elf::parse(bytes)?, name, None, DebugSearch::default()))
+    }
+
+    fn new(elf: Elf, path: &str, modified: Option<SystemTime>, search: DebugSearch) -> Self {
+        let (debug_file, symbols) = Default::default();
+        Self { path: path.to_owned(), cfi: Cfi::new(&elf), elf, modified, search, debug_file, symbols }
+    }
+
+    /// Its entry in a profile.
+    pub fn module(&self) -> Module {
+        Module { path: self.path.clone(), build_id: self.elf.build_id().to_vec() }
+    }
+
+    /// The last part of its path.
+    pub fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or(&self.path)
+    }
+
+    /// Whether it runs without a dynamic loader, so that nothing can be preloaded into it.
+    pub fn is_static(&self) -> bool {
+        use object::read::elf::ProgramHeader;
+        let is_loader =
+            |header: &_| ProgramHeader::p_type(header, object::LittleEndian) == object::elf::PT_INTERP;
+        !self.elf.object.elf_program_headers().iter().any(is_loader)
+    }
+
+    fn found(&self) -> &Found {
+        self.debug_file.get_or_init(|| match self.elf.has_section(".debug_info") {
+            true => Found::default(),
+            false => self.search.debug_file(&self.elf, Path::new(&self.path)),
+        })
+    }
+
+    /// The file that holds its debug data, which may be the binary itself, and that file's path.
+    pub(crate) fn debug_file(&self) -> (&Path, &Elf) {
+        self.found().file.as_ref().map_or((Path::new(&self.path), &self.elf), |(path, file)| (path, file))
+    }
+
+    /// A debug file that was passed over because it belongs to another build.
+    pub fn refused_debug_file(&self) -> Option<&Path> {
+        self.found().refused.as_deref()
+    }
+
+    pub(crate) fn symbols(&self) -> &SymbolTable {
+        self.symbols.get_or_init(|| SymbolTable::new(&self.elf, self.debug_file().1))
+    }
+
+    /// The addresses of the function around `address`, by the unwind tables.
+    pub(crate) fn unwind_range(&self, address: u64) -> Option<Range<u64>> {
+        self.cfi.entry(self, address).map(|entry| entry.range())
+    }
+}

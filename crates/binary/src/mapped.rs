@@ -1,0 +1,48 @@
+//! Maps files for the rest of the process's life.
+//!
+//! Any frame may need any binary until a recording ends, so nothing is gained by unmapping, and `'static`
+//! slices let parsed tables be shared without reference counts.
+
+use std::ffi::{c_int, c_void};
+use std::fs::File;
+use std::io;
+use std::sync::Once;
+
+const PAGE_BYTES: usize = 4096;
+
+/// The content of a regular file.
+pub(crate) fn map(file: &File) -> io::Result<&'static [u8]> {
+    static GUARD: Once = Once::new();
+    GUARD.call_once(survive_truncation);
+    // SAFETY: another process can still change the file. The parsers check every offset that they use,
+    // so changed bytes give a parse error or a wrong name, and `on_bus_error` covers a file that shrinks.
+    let map = unsafe { memmap2::Mmap::map(file) }?;
+    Ok(Box::leak(Box::new(map)))
+}
+
+/// `cp` over a binary truncates it in place, and reading past the new end raises SIGBUS.
+fn survive_truncation() {
+    // SAFETY: an all-zero `sigaction` is valid, and the handler only makes system calls.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = on_bus_error as *const () as usize;
+        action.sa_flags = libc::SA_SIGINFO;
+        libc::sigaction(libc::SIGBUS, &action, std::ptr::null_mut());
+    }
+}
+
+/// Puts a page of zeros where the file used to be.
+extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
+    // SAFETY: the kernel passes a valid `info`. BUS_ADRERR names a page that has nothing behind it any
+    // more, so replacing that page destroys no data.
+    unsafe {
+        let page = ((*info).si_addr() as usize & !(PAGE_BYTES - 1)) as *mut c_void;
+        let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        if (*info).si_code != libc::BUS_ADRERR
+            || libc::mmap(page, PAGE_BYTES, libc::PROT_READ, flags, -1, 0) != page
+        {
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+        }
+    }
+}

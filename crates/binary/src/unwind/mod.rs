@@ -1,0 +1,26 @@
+//! Turns registers and stack memory into a list of places.
+//!
+//! The first time that an address appears, its [`Rule`](rule::Rule) is derived and stored: from
+//! `.eh_frame`, else from `.debug_frame`, else by reading the code. After that a frame costs one hash
+//! lookup and a few reads.
+
+pub(crate) mod cfi;
+mod places;
+pub(crate) mod rule;
+mod space;
+mod walk;
+
+pub use places::{Place, Unwinder};
+pub use space::{AddressSpace, Backing, Mapping};
+pub use walk::{Ending, Step, Walk};
+
+/// The memory of a sampled thread.
+pub trait Memory {
+    /// The eight bytes at `address`.
+    fn word(&mut self, address: u64) -> Option<u64>;
+
+    /// Whether any word so far was read later than the registers.
+    fn is_late(&self) -> bool {
+        false
+    }
+}

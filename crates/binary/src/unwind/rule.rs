@@ -1,0 +1,123 @@
+//! How to get from one frame's registers to its caller's.
+
+use gimli::{EvaluationResult, Location, Value};
+
+use super::Memory;
+use crate::arch::{Register, Registers};
+use crate::slice;
+
+/// Where `ucontext_t` keeps the general registers.
+const SIGNAL_REGISTERS_OFFSET: i64 = 40;
+const MAX_EXPRESSION_STEPS: u32 = 200;
+
+/// How to compute the canonical frame address: the caller's stack pointer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Cfa {
+    Offset(Register, i64),
+    Expression(&'static [u8]),
+}
+
+/// Where the caller's value of a register is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Saved {
+    Lost,
+    AtCfa(i64),
+    CfaPlus(i64),
+    In(Register),
+    At(&'static [u8]),
+    Computed(&'static [u8]),
+}
+
+/// One row of an unwind table. Callee-saved registers that it does not list keep their values.
+#[derive(Clone, Debug)]
+pub(crate) struct Rule {
+    pub cfa: Cfa,
+    pub saved: Box<[(Register, Saved)]>,
+    /// The caller was interrupted by a signal, so its address is an instruction and not a return address.
+    pub interrupted: bool,
+}
+
+/// Why a rule could not be applied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fault {
+    Needs(Register),
+    Unreadable,
+    Malformed,
+}
+
+impl Rule {
+    /// For a function that keeps the caller's frame pointer and the return address at `rbp`.
+    pub fn frame_pointer() -> Self {
+        let saved = [(Register::RBP, Saved::AtCfa(-16)), (Register::RIP, Saved::AtCfa(-8))];
+        Self { cfa: Cfa::Offset(Register::RBP, 16), saved: saved.into(), interrupted: false }
+    }
+
+    /// For the stub to which a signal handler returns, with the kernel's `ucontext_t` on top of the stack.
+    pub fn signal_frame() -> Self {
+        let slots = (0..).step_by(8).map(Saved::AtCfa);
+        let saved = Register::SIGNAL_ORDER.into_iter().zip(slots).collect();
+        Self { cfa: Cfa::Offset(Register::RSP, SIGNAL_REGISTERS_OFFSET), saved, interrupted: true }
+    }
+
+    #[inline]
+    pub fn apply(&self, frame: &Registers, memory: &mut impl Memory) -> Result<Registers, Fault> {
+        let cfa = match self.cfa {
+            Cfa::Offset(base, offset) => {
+                frame.get(base).ok_or(Fault::Needs(base))?.wrapping_add_signed(offset)
+            }
+            Cfa::Expression(code) => evaluate(code, None, frame, memory)?,
+        };
+        let mut caller = frame.preserved();
+        caller.set(Register::RSP, Some(cfa));
+        for &(register, saved) in &self.saved {
+            let value = match saved {
+                Saved::Lost => None,
+                // Compilers do not update the table as an epilogue pops: the register is already restored.
+                Saved::AtCfa(offset) if cfa.wrapping_add_signed(offset) < frame.sp() => frame.get(register),
+                Saved::AtCfa(offset) => memory.word(cfa.wrapping_add_signed(offset)),
+                Saved::CfaPlus(offset) => Some(cfa.wrapping_add_signed(offset)),
+                Saved::In(other) => frame.get(other),
+                Saved::At(code) => {
+                    evaluate(code, Some(cfa), frame, memory).ok().and_then(|at| memory.word(at))
+                }
+                Saved::Computed(code) => evaluate(code, Some(cfa), frame, memory).ok(),
+            };
+            caller.set(register, value);
+        }
+        caller.get(Register::RIP).and(caller.get(Register::RSP)).ok_or(Fault::Unreadable)?;
+        Ok(caller)
+    }
+}
+
+fn evaluate(
+    code: &'static [u8],
+    cfa: Option<u64>,
+    frame: &Registers,
+    memory: &mut impl Memory,
+) -> Result<u64, Fault> {
+    let encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 4 };
+    let mut evaluation = gimli::Expression(slice(code)).evaluation(encoding);
+    evaluation.set_max_iterations(MAX_EXPRESSION_STEPS);
+    if let Some(cfa) = cfa {
+        evaluation.set_initial_value(cfa);
+    }
+    let mut progress = evaluation.evaluate();
+    loop {
+        progress = match progress.map_err(|_| Fault::Malformed)? {
+            EvaluationResult::Complete => break,
+            EvaluationResult::RequiresMemory { address, size: 8, .. } => {
+                evaluation.resume_with_memory(Value::Generic(memory.word(address).ok_or(Fault::Unreadable)?))
+            }
+            EvaluationResult::RequiresRegister { register, .. } => {
+                let register = Register::from_dwarf(register).ok_or(Fault::Malformed)?;
+                evaluation
+                    .resume_with_register(Value::Generic(frame.get(register).ok_or(Fault::Needs(register))?))
+            }
+            _ => return Err(Fault::Malformed),
+        };
+    }
+    match evaluation.as_result().first().map(|piece| &piece.location) {
+        Some(&Location::Address { address }) => Ok(address),
+        _ => Err(Fault::Malformed),
+    }
+}
