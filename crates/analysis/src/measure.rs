@@ -3,11 +3,13 @@
 //! The samples are read once. After that every analysis takes time in proportion to the number of tree
 //! nodes, however many samples there were and however deep the stacks go. Nothing here recurses.
 
+use std::cell::OnceCell;
 use std::hash::Hash;
 
 use dwell_profile::{Frame, Id, Location, Metric, MetricId, Profile, Sample, StackId, Table};
 use rustc_hash::FxHashMap;
 
+use crate::report::{Row, Subject};
 use crate::{Error, Share, Weight, names};
 
 /// A profile seen through one metric.
@@ -22,6 +24,14 @@ pub struct Measure<'p> {
     pub own: Table<StackId, Weight>,
     /// For each stack, the samples with that stack or one that continues it.
     pub under: Table<StackId, Weight>,
+    links: OnceCell<Links>,
+}
+
+/// The stack tree read downwards, without the stacks that have no weight under them.
+struct Links {
+    first_root: Option<StackId>,
+    first_child: Table<StackId, Option<StackId>>,
+    next_sibling: Table<StackId, Option<StackId>>,
 }
 
 /// A move in a depth-first walk of the stack tree.
@@ -40,6 +50,13 @@ pub(crate) struct Residency {
     pub own: Weight,
     /// The samples on which it appears, each counted once.
     pub inclusive: Weight,
+}
+
+impl Residency {
+    /// The cost as a row of a table.
+    pub fn row(self, measure: &Measure, subject: Subject) -> Row {
+        Row { subject, own: self.own, inclusive: self.inclusive, share: measure.share(self.inclusive) }
+    }
 }
 
 impl<'p> Measure<'p> {
@@ -67,7 +84,7 @@ impl<'p> Measure<'p> {
             let weight = under[id];
             *node.parent.map_or(&mut total, |parent| &mut under[parent]) += weight;
         }
-        Self { profile, metric, total, own, under }
+        Self { profile, metric, total, own, under, links: OnceCell::new() }
     }
 
     /// The metric's name, unit and exactness.
@@ -89,14 +106,45 @@ impl<'p> Measure<'p> {
         weight.share_of(self.total)
     }
 
+    /// Whether the profile has whole stacks, rather than only pairs of caller and callee.
+    pub fn has_stacks(&self) -> bool {
+        self.profile.arcs.is_empty() || self.profile.stacks.iter().any(|node| node.parent.is_some())
+    }
+
+    /// Fails unless there is anything to show.
+    pub(crate) fn require_samples(&self) -> Result<(), Error> {
+        if self.total.value > 0 { Ok(()) } else { Err(Error::Empty(self.metric().name.clone())) }
+    }
+
+    /// Fails unless there are whole stacks to show.
+    pub(crate) fn require_stacks(&self) -> Result<(), Error> {
+        if self.has_stacks() { self.require_samples() } else { Err(Error::NoStacks) }
+    }
+
+    fn links(&self) -> &Links {
+        self.links.get_or_init(|| {
+            let stacks = &self.profile.stacks;
+            let (mut first_child, mut next_sibling) = (stacks.map(|_| None), stacks.map(|_| None));
+            let mut first_root = None;
+            for (id, node) in stacks.entries().rev().filter(|&(id, _)| self.under[id].value > 0) {
+                let first = node.parent.map_or(&mut first_root, |parent| &mut first_child[parent]);
+                next_sibling[id] = first.replace(id);
+            }
+            Links { first_root, first_child, next_sibling }
+        })
+    }
+
+    /// The stacks with any weight that continue `parent` by one location, or else the roots.
+    pub(crate) fn children(&self, parent: Option<StackId>) -> impl Iterator<Item = StackId> {
+        let links = self.links();
+        let first = parent.map_or(links.first_root, |parent| links.first_child[parent]);
+        std::iter::successors(first, |&id| links.next_sibling[id])
+    }
+
     /// Visits, depth first, every stack that has any weight under it.
     pub fn walk(&self, mut visit: impl FnMut(Step)) {
-        let stacks = &self.profile.stacks;
-        let (mut first_child, mut next_sibling) = (stacks.map(|_| None), stacks.map(|_| None));
-        let mut next = None;
-        for (id, node) in stacks.entries().rev().filter(|&(id, _)| self.under[id].value > 0) {
-            next_sibling[id] = node.parent.map_or(&mut next, |parent| &mut first_child[parent]).replace(id);
-        }
+        let (stacks, Links { first_root, first_child, next_sibling }) = (&self.profile.stacks, self.links());
+        let mut next = *first_root;
         while let Some(id) = next {
             visit(Step::Enter(id));
             next = first_child[id];

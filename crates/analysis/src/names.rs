@@ -5,7 +5,7 @@ use regex_lite::Regex;
 
 use crate::Error;
 
-const SUGGESTIONS: usize = 3;
+pub(crate) const SUGGESTIONS: usize = 3;
 /// Names are compared and suggested by at most this many characters, since some run to kilobytes.
 const COMPARED_CHARS: usize = 100;
 

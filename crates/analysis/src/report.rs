@@ -134,12 +134,7 @@ impl Report {
             Reverse(if sort == SortBy::Own { (own, inclusive) } else { (inclusive, own) })
         });
         let shown = groups.len().min(limit.unwrap_or(usize::MAX));
-        let row = |&(key, Residency { own, inclusive }): &(Key, Residency)| Row {
-            subject: key.subject(profile),
-            own,
-            inclusive,
-            share: measure.share(inclusive),
-        };
+        let row = |&(key, cost): &(Key, Residency)| cost.row(measure, key.subject(profile));
         let total_of = |metric| weighted(profile, metric).map(|(_, weight)| weight).sum();
         Self {
             by,

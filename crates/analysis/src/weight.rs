@@ -32,6 +32,14 @@ impl Weight {
         if total.value == 0 { 0.0 } else { self.value as f64 / total.value as f64 }
     }
 
+    /// A part of this weight with at most `value`, and observations in proportion.
+    pub(crate) fn part(self, value: u64) -> Self {
+        let part = Self { value: value.min(self.value), ..Self::default() };
+        let fraction = part.fraction_of(self);
+        let observations = (self.observations as f64 * fraction).round() as u64;
+        Self { observations, squares: self.squares * fraction, ..part }
+    }
+
     /// This weight's share in a `total` that includes it, with the 95% interval.
     ///
     /// It is Wilson's interval at an effective sample size: the number of equal observations that

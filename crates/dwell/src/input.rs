@@ -85,6 +85,21 @@ impl Selection {
     pub fn measure<'p>(&self, profile: &'p Profile) -> Result<Measure<'p>> {
         Ok(Measure::named(profile, self.metric.as_deref())?)
     }
+
+    /// Reads and filters an old and a new profile, side by side.
+    pub fn load_pair(&self, [old, new]: [&Path; 2]) -> Result<[Profile; 2]> {
+        std::thread::scope(|scope| {
+            let old = scope.spawn(|| self.load(old));
+            let new = self.load(new);
+            Ok([old.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, new?])
+        })
+    }
+
+    /// Sums the same metric in an old and a new profile. The new one decides the default.
+    pub fn measure_pair<'p>(&self, [old, new]: &'p [Profile; 2]) -> Result<[Measure<'p>; 2]> {
+        let after = self.measure(new)?;
+        Ok([Measure::named(old, Some(&after.metric().name)).context("in the old profile")?, after])
+    }
 }
 
 fn read(path: &Path) -> Result<Profile> {
@@ -104,4 +119,13 @@ pub fn nanoseconds(text: &str) -> Result<u64> {
         Err(_) => humantime::parse_duration(text)?,
     };
     u64::try_from(duration.as_nanos()).context("that is too long")
+}
+
+/// Parses a percentage such as `0.5` or `2%` into a fraction.
+pub fn percentage(text: &str) -> Result<f64> {
+    let number: f64 = text.trim_end_matches('%').parse()?;
+    if !(0.0..=100.0).contains(&number) {
+        bail!("it must be from 0 to 100");
+    }
+    Ok(number / 100.0)
 }

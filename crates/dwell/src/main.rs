@@ -3,6 +3,7 @@
 mod commands;
 mod input;
 mod output;
+mod source;
 
 use std::io;
 use std::process::ExitCode;
@@ -24,6 +25,9 @@ fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
         output::say(&format!("{error:#}"));
+        if let Some(dwell_analysis::Error::Ambiguous { matches, .. }) = error.downcast_ref() {
+            output::list_matches(matches);
+        }
         ExitCode::FAILURE
     })
 }

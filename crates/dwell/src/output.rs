@@ -5,7 +5,8 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use dwell_render::{names, text};
+use dwell_analysis::Gap;
+use dwell_render::{names, numbers, text};
 use terminal_size::{Width, terminal_size_of};
 
 const BUFFER_BYTES: usize = 1 << 16;
@@ -14,6 +15,13 @@ const BUFFER_BYTES: usize = 1 << 16;
 pub fn say(message: &str) {
     // With standard error gone there is nowhere left to complain.
     _ = writeln!(io::stderr(), "dwell: {}", names::printable(message));
+}
+
+/// Lists on standard error what an ambiguous name may mean. Names stay whole, to be copied.
+pub fn list_matches(matches: &[(String, f64)]) {
+    for (name, share) in matches {
+        _ = writeln!(io::stderr(), "{:>8}  {}", numbers::percent(*share), names::printable(name));
+    }
 }
 
 /// The columns of the terminal behind `stream`, or else those that `COLUMNS` asks for.
@@ -29,6 +37,28 @@ pub fn print_text(
     let mut output = BufWriter::with_capacity(BUFFER_BYTES, anstream::stdout());
     write(columns(io::stdout()).unwrap_or(text::UNLIMITED), &mut output)?;
     Ok(output.flush()?)
+}
+
+/// Writes a view as [`print_text`] does, and under it what is missing from it.
+pub fn print_view(
+    gaps: &[Gap],
+    write: impl FnOnce(usize, &mut BufWriter<anstream::Stdout>) -> io::Result<()>,
+) -> Result<()> {
+    print_text(|width, output| write(width, output).and_then(|()| text::gaps(gaps, width, output)))
+}
+
+/// Writes a picture as [`write_data`] does, and says on standard error where, and what is missing from it.
+pub fn write_picture(
+    path: &Path,
+    gaps: &[Gap],
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
+    write_data(Some(path), write)?;
+    _ = text::gaps(gaps, columns(io::stderr()).unwrap_or(text::UNLIMITED), &mut anstream::stderr());
+    if path != Path::new("-") {
+        say(&format!("wrote {}", path.display()));
+    }
+    Ok(())
 }
 
 /// Writes data to the file at `path`, or to standard output if there is none or it is `-`.

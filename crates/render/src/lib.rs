@@ -1,8 +1,11 @@
-//! Shows the results of `dwell-analysis`. Text and JSON render the same data.
+//! Shows the results of `dwell-analysis`. Text, JSON and pictures render the same data.
 
 #![forbid(unsafe_code)]
 
+pub mod flame;
+pub mod graph;
 pub mod json;
 pub mod names;
 pub mod numbers;
+mod svg;
 pub mod text;

@@ -1,7 +1,8 @@
 //! Numbers for people to read.
 
-use dwell_analysis::Share;
-use dwell_profile::Unit;
+use dwell_analysis::diff::Change;
+use dwell_analysis::{Share, Weight};
+use dwell_profile::{Metric, Unit};
 
 /// A value in its unit, to three significant digits where it is scaled.
 pub fn quantity(value: u64, unit: &Unit) -> String {
@@ -48,6 +49,38 @@ pub fn percent(fraction: f64) -> String {
 /// The interval of a share in percent, such as `28.1–33.0`.
 pub fn interval(share: Share) -> String {
     format!("{:.1}–{:.1}", share.low * 100.0, share.high * 100.0)
+}
+
+/// A metric's total, such as `wall: 1.25 s`, and what to append to say how many samples it rests on.
+pub(crate) fn total(metric: &Metric, total: Weight) -> (String, String) {
+    let basis =
+        if metric.exact { String::new() } else { format!(" in {}", counted(total.observations, "sample")) };
+    (format!("{}: {}", crate::names::printable(&metric.name), quantity(total.value, &metric.unit)), basis)
+}
+
+/// A difference with its sign, such as `+310 ms`.
+pub fn difference(change: Change, unit: &Unit) -> String {
+    match change.size() {
+        0 => "0".to_owned(),
+        size => format!("{}{}", if change.after > change.before { '+' } else { '-' }, quantity(size, unit)),
+    }
+}
+
+/// A difference as a part of what was there before, such as `+12%`, or `new` or `gone`.
+pub fn relative(change: Change) -> String {
+    match (change.before, change.after) {
+        (0, 0) => String::new(),
+        (0, _) => "new".to_owned(),
+        (_, 0) => "gone".to_owned(),
+        (before, after) => format!("{:+.0}%", (after as f64 / before as f64 - 1.0) * 100.0),
+    }
+}
+
+/// A change in words, such as `1.00 s → 1.50 s (+500 ms, +50%, beyond noise)`.
+pub(crate) fn change(change: Change, unit: &Unit) -> String {
+    let [before, after] = [change.before, change.after].map(|value| quantity(value, unit));
+    let noise = if change.significant { "beyond" } else { "within" };
+    format!("{before} → {after} ({}, {}, {noise} noise)", difference(change, unit), relative(change))
 }
 
 #[cfg(test)]

@@ -1,7 +1,13 @@
 //! One module a command. Each parses its flags, calls a library and prints.
 
+mod butterfly;
+mod diff;
 mod export;
+mod flame;
+mod graph;
 mod report;
+mod samples;
+mod tree;
 
 use std::process::ExitCode;
 
@@ -11,6 +17,12 @@ use anyhow::Result;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Report(report::Args),
+    Tree(tree::Args),
+    Butterfly(butterfly::Args),
+    Samples(samples::Args),
+    Graph(graph::Args),
+    Flame(flame::Args),
+    Diff(diff::Args),
     Export(export::Args),
 }
 
@@ -19,6 +31,12 @@ impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
             Self::Report(args) => report::run(&args)?,
+            Self::Tree(args) => tree::run(&args)?,
+            Self::Butterfly(args) => butterfly::run(&args)?,
+            Self::Samples(args) => samples::run(&args)?,
+            Self::Graph(args) => graph::run(&args)?,
+            Self::Flame(args) => flame::run(&args)?,
+            Self::Diff(args) => diff::run(&args)?,
             Self::Export(args) => export::run(&args)?,
         }
         Ok(ExitCode::SUCCESS)

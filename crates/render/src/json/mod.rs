@@ -1,18 +1,48 @@
 //! JSON for scripts. The keys are a contract, which `docs/json.md` describes.
 
+mod butterfly;
+mod diff;
 mod report;
+mod samples;
+mod tree;
 
 use std::io::{self, Write};
 
-use dwell_analysis::Gap;
 use dwell_analysis::report::Row;
+use dwell_analysis::{Gap, Measure};
 use serde::Serialize;
 
+pub use butterfly::butterfly;
+pub use diff::diff;
 pub use report::report;
+pub use samples::samples;
+pub use tree::tree;
 
 fn write(document: &impl Serialize, mut output: impl Write) -> io::Result<()> {
     serde_json::to_writer(&mut output, document)?;
     writeln!(output)
+}
+
+/// The keys that every view of one profile begins with.
+#[derive(Serialize)]
+struct Head<'a> {
+    metric: &'a str,
+    unit: &'a str,
+    total: u64,
+    samples: u64,
+    notes: Vec<JsonNote<'a>>,
+}
+
+impl<'a> Head<'a> {
+    fn new(measure: &'a Measure, gaps: &'a [Gap]) -> Self {
+        Self {
+            metric: &measure.metric().name,
+            unit: measure.metric().unit.name(),
+            total: measure.total.value,
+            samples: measure.total.observations,
+            notes: gaps.iter().map(JsonNote::from).collect(),
+        }
+    }
 }
 
 #[derive(Serialize)]

@@ -3,17 +3,26 @@
 //! It always carries ANSI styles; the caller's stream strips them where they are not wanted. A `width`
 //! is the number of columns to fit, or [`UNLIMITED`].
 
+mod butterfly;
+mod diff;
 mod report;
+mod samples;
 mod summary;
 mod table;
+mod tree;
 
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
-use dwell_analysis::Gap;
+use dwell_analysis::{Gap, Weight};
+use dwell_profile::{FileId, Metric, Profile};
 
+pub use butterfly::butterfly;
+pub use diff::diff;
 pub use report::report;
+pub use samples::samples;
 pub use summary::summary;
+pub use tree::tree;
 
 use crate::{names, numbers};
 
@@ -31,6 +40,40 @@ fn heat(share: f64) -> Style {
         0.05.. => AnsiColor::Yellow.on_default(),
         _ => Style::new(),
     }
+}
+
+/// The metric's total, and the number of samples behind it.
+fn heading(metric: &Metric, total: Weight) -> String {
+    let (total, basis) = numbers::total(metric, total);
+    format!("{BOLD}{total}{BOLD:#}{basis}")
+}
+
+/// A part as a percentage in its heat, or nothing if it is empty.
+fn share_cell(part: Weight, whole: Weight) -> (String, Style) {
+    let fraction = part.fraction_of(whole);
+    (if part.value == 0 { String::new() } else { numbers::percent(fraction) }, heat(fraction))
+}
+
+/// `name.c:12`, or as much of it as is known.
+fn place(profile: &Profile, file: Option<FileId>, line: u32) -> String {
+    match (file.map(|file| profile.files[file].name()), line) {
+        (None, _) => String::new(),
+        (Some(name), 0) => name.to_owned(),
+        (Some(name), line) => format!("{name}:{line}"),
+    }
+}
+
+/// A line of source on its own, without its indentation.
+fn excerpt(text: &str) -> String {
+    text.trim().replace('\t', " ")
+}
+
+/// Says how many rows are past the limit, if any are.
+fn omitted(rows: usize, output: &mut impl Write) -> io::Result<()> {
+    if rows == 0 {
+        return Ok(());
+    }
+    writeln!(output, "{DIM}… and {} (--limit 0 shows all){DIM:#}", numbers::counted(rows as u64, "more row"))
 }
 
 /// The lines that explain one gap.

@@ -6,17 +6,13 @@ use anstyle::Style;
 use dwell_analysis::report::{GroupBy, Report, Row};
 
 use super::table::{Kind, Table};
-use super::{BOLD, DIM, heat};
+use super::{DIM, heat};
 use crate::names::printable;
-use crate::numbers::{counted, interval, percent, quantity};
+use crate::numbers::{interval, percent, quantity};
 
 /// Writes the residency table.
 pub fn report(report: &Report, width: usize, output: &mut impl Write) -> io::Result<()> {
-    let (name, total) = (printable(&report.metric.name), quantity(report.total.value, &report.metric.unit));
-    write!(output, "{BOLD}{name}: {total}{BOLD:#}")?;
-    if !report.metric.exact {
-        write!(output, " in {}", counted(report.total.observations, "sample"))?;
-    }
+    write!(output, "{}", super::heading(&report.metric, report.total))?;
     for (metric, total) in report.metrics.iter().filter(|(metric, _)| *metric != report.metric) {
         write!(
             output,
@@ -27,13 +23,7 @@ pub fn report(report: &Report, width: usize, output: &mut impl Write) -> io::Res
     }
     writeln!(output, "\n")?;
     table(report).write(width, output)?;
-    if report.omitted > 0 {
-        writeln!(
-            output,
-            "{DIM}… and {} (--limit 0 shows all){DIM:#}",
-            counted(report.omitted as u64, "more row")
-        )?;
-    }
+    super::omitted(report.omitted, output)?;
     super::gaps(&report.gaps, width, output)
 }
 
@@ -44,10 +34,7 @@ fn table(report: &Report) -> Table {
     let share = |row: &Row| (percent(row.share.share), heat(row.share.share));
     let range = |row: &Row| (interval(row.share), DIM);
     let amount = |row: &Row| plain(&quantity(row.inclusive.value, &report.metric.unit));
-    let own = |row: &Row| {
-        let fraction = row.own.fraction_of(report.total);
-        (if row.own.value == 0 { String::new() } else { percent(fraction) }, heat(fraction))
-    };
+    let own = |row: &Row| super::share_cell(row.own, report.total);
     let name = |row: &Row| plain(&row.subject.name);
     let module = |row: &Row| (row.subject.module.clone(), DIM);
     let function = |row: &Row| (row.subject.function.as_ref().unwrap_or(&row.subject.module).clone(), DIM);

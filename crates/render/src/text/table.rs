@@ -38,6 +38,10 @@ impl Table {
         Self { columns: columns.iter().map(|&(_, kind)| kind).collect(), rows: vec![header] }
     }
 
+    pub(super) fn untitled(columns: &[Kind]) -> Self {
+        Self { columns: columns.to_vec(), rows: Vec::new() }
+    }
+
     pub(super) fn push(&mut self, cells: Vec<(String, Style)>) {
         self.rows.push(cells);
     }

@@ -1,0 +1,109 @@
+//! The call trees of two profiles laid over each other.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use super::{Change, Comparison};
+use crate::tree::{CallTree, Label, Shape};
+use crate::{Error, Gap, Measure, Weight};
+
+/// Each tree is built this much finer than it is shown, so that a path which shrank a little below the
+/// limit does not read as gone.
+const FINER: f64 = 8.0;
+
+/// One path, in either profile or in both.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DiffNode {
+    /// The function that it ends in.
+    pub name: String,
+    /// How many nodes are above it.
+    pub depth: usize,
+    /// Its cost.
+    pub change: Change,
+    /// Room for it and its children in whichever profile they are larger, so that vanished paths show.
+    pub extent: u64,
+}
+
+/// The frames of a differential flame graph.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DiffTree {
+    /// Children are callers.
+    pub inverted: bool,
+    /// The metric's total.
+    pub total: Change,
+    /// Each node followed by its subtree. Siblings fall by extent.
+    pub nodes: Vec<DiffNode>,
+    /// What is missing from either profile, and what else a reader should know.
+    pub gaps: Vec<Gap>,
+}
+
+#[derive(Default)]
+struct Path {
+    /// The function's number in the matching, or none past the depth limit.
+    function: Option<usize>,
+    weights: [Weight; 2],
+    children: Vec<usize>,
+    extent: u64,
+}
+
+impl DiffTree {
+    /// Compares two profiles by path. Each comes with its own shape, since a focus holds one profile's ids.
+    pub fn new(sides: [(&Measure, &Shape); 2]) -> Result<Self, Error> {
+        let measures = sides.map(|(measure, _)| measure);
+        let comparison = Comparison::new(measures)?;
+        let (mut paths, mut known) = (vec![Path::default()], FxHashMap::default());
+        for (side, (measure, shape)) in sides.into_iter().enumerate() {
+            let tree =
+                CallTree::new(measure, &Shape { min_share: shape.min_share / FINER, ..shape.clone() })?;
+            let mut above = vec![0];
+            for node in &tree.nodes {
+                if node.depth == 0 {
+                    paths[0].weights[side] += node.inclusive;
+                }
+                let function = match node.label {
+                    Label::Function(id) => Some(comparison.matching.numbers[side][id]),
+                    Label::Deeper => None,
+                    Label::Small(_) => continue,
+                };
+                above.truncate(node.depth + 1);
+                let parent = above[node.depth];
+                let path = *known.entry((parent, function)).or_insert(paths.len());
+                if path == paths.len() {
+                    paths[parent].children.push(path);
+                    paths.push(Path { function, ..Path::default() });
+                }
+                paths[path].weights[side] += node.inclusive;
+                above.push(path);
+            }
+        }
+        let larger = |path: &Path| path.weights[0].value.max(path.weights[1].value);
+        let (_, shape) = sides[1];
+        let least = (larger(&paths[0]) as f64 * shape.min_share) as u64;
+        for index in (0..paths.len()).rev() {
+            let mut children = std::mem::take(&mut paths[index].children);
+            children.retain(|&child| larger(&paths[child]) >= least);
+            children.sort_by_key(|&child| Reverse(paths[child].extent));
+            let needed = children.iter().fold(0u64, |sum, &child| sum.saturating_add(paths[child].extent));
+            (paths[index].extent, paths[index].children) = (larger(&paths[index]).max(needed), children);
+        }
+        let noise = comparison.noise(measures, paths.iter().filter(|path| larger(path) >= least).count());
+        let mut pending: Vec<_> = paths[0].children.iter().rev().map(|&root| (root, 0)).collect();
+        let mut nodes = Vec::new();
+        while let Some((index, depth)) = pending.pop() {
+            let Path { function, weights, ref children, extent } = paths[index];
+            let name = match function {
+                Some(number) => comparison.matching.subjects[number].name.clone(),
+                None => Label::Deeper.name(measures[1].profile).into_owned(),
+            };
+            nodes.push(DiffNode { name, depth, change: Change::new(&noise, weights), extent });
+            pending.extend(children.iter().rev().map(|&child| (child, depth + 1)));
+        }
+        Ok(Self {
+            inverted: shape.inverted,
+            total: Change::new(&noise, paths[0].weights),
+            nodes,
+            gaps: super::gaps(measures, noise.drift),
+        })
+    }
+}
