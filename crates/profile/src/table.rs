@@ -73,6 +73,16 @@ impl<I: Id, T> Table<I, T> {
         id
     }
 
+    /// Replaces the entry `id`, or appends it if it is the next. Returns false if that would leave a hole.
+    pub fn put(&mut self, id: I, entry: T) -> bool {
+        match id.index().cmp(&self.0.len()) {
+            std::cmp::Ordering::Less => self[id] = entry,
+            std::cmp::Ordering::Equal => self.0.push(entry),
+            std::cmp::Ordering::Greater => return false,
+        }
+        true
+    }
+
     /// Whether `id` names an entry.
     pub fn has(&self, id: I) -> bool {
         id.index() < self.0.len()

@@ -116,6 +116,11 @@ impl Symbolizer {
         if raw.is_empty() {
             raw.push(RawFrame::default());
         }
+        // gcc splits a function and inlines the rest back into it, with a call on the line of its definition.
+        if matches!(&raw[..], [outer, inner, ..] if outer.name == inner.name && outer.line == inner.declaration().1)
+        {
+            raw.remove(0);
+        }
         let start = self.extent(address).map_or(address, |range| range.start);
         let mut frames = Vec::with_capacity(raw.len());
         for frame in raw {

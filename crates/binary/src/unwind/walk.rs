@@ -75,10 +75,6 @@ impl<M: Memory> Walk<'_, M> {
         self.unwinder.locate(self.space, self.open, pc, returned_to)
     }
 
-    fn mark(&mut self, name: &'static str, note: &str, sp: u64) {
-        self.steps.push(Step { location: self.unwinder.marker(name, note), sp });
-    }
-
     fn continue_from(
         &mut self,
         mut location: LocationId,
@@ -103,8 +99,7 @@ impl<M: Memory> Walk<'_, M> {
                 Ok(next) => next,
             };
             if self.memory.is_late() != was_late {
-                let note = "The outer part of these deep stacks was read just after the sample; `--sampler timer` reads all at once.";
-                self.mark(marker::STITCHED, note, frame.sp());
+                self.steps.push(Step { location: self.unwinder.stitched(), sp: frame.sp() });
             }
             (location, frame) = next;
         }
@@ -191,7 +186,7 @@ impl<M: Memory> Walk<'_, M> {
             }
             *attempts -= 1;
             let note = "A frame of variable size in a waiting thread was crossed by searching the stack.";
-            self.mark(marker::GUESSED, note, frame.sp());
+            self.steps.push(Step { location: self.unwinder.marker(marker::GUESSED, note), sp: frame.sp() });
             if self.continue_from(place, caller, attempts) == Ending::Root {
                 return Ending::Root;
             }
@@ -216,6 +211,14 @@ impl<M: Memory> Walk<'_, M> {
 }
 
 impl Unwinder {
+    /// The marker between the frames that came with a sample and those that were read later.
+    pub fn stitched(&mut self) -> LocationId {
+        self.marker(
+            marker::STITCHED,
+            "The outer frames lay beyond the copied stack, and were read a moment later.",
+        )
+    }
+
     /// The root for a stack that was cut after `steps`, whose note gives the cause.
     pub fn cut(&mut self, ending: Ending, steps: &[Step]) -> LocationId {
         let code = match steps.last().map(|step| self.place(step.location)) {

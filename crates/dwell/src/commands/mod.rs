@@ -5,6 +5,7 @@ mod diff;
 mod export;
 mod flame;
 mod graph;
+mod record;
 mod report;
 mod samples;
 mod tree;
@@ -16,6 +17,7 @@ use anyhow::Result;
 /// What the user asked for.
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Record(record::Args),
     Report(report::Args),
     Tree(tree::Args),
     Butterfly(butterfly::Args),
@@ -30,6 +32,7 @@ impl Command {
     /// Runs the command, and returns the status for dwell to exit with.
     pub fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Record(args) => return record::run(args),
             Self::Report(args) => report::run(&args)?,
             Self::Tree(args) => tree::run(&args)?,
             Self::Butterfly(args) => butterfly::run(&args)?,

@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::columns::{SampleColumns, StackColumns};
 use crate::validate::require;
 use crate::{
-    Arc, Code, File, Function, Id, Invalid, Location, MemorySnapshot, Metric, Module, Note, Process,
-    ProcessId, Profile, Run, Samples, State, Table, Thread, ThreadId,
+    Arc, Code, File, Function, Invalid, Location, MemorySnapshot, Metric, Module, Note, Process, ProcessId,
+    Profile, Run, Samples, State, Thread, ThreadId,
 };
+
+const SKIPS: &str = "it skips a thread or process number";
 
 /// One addition to a profile. Lists append to their table; `Run`, `Process` and `Thread` also replace.
 #[derive(Serialize, Deserialize)]
@@ -47,8 +49,8 @@ impl Record<'_> {
             Self::Functions(functions) => profile.functions.extend(functions.into_owned()),
             Self::Locations(locations) => profile.locations.extend(locations.into_owned()),
             Self::Stacks(columns) => columns.append_to(&mut profile.stacks)?,
-            Self::Process(id, process) => put(&mut profile.processes, id, process.into_owned())?,
-            Self::Thread(id, thread) => put(&mut profile.threads, id, thread.into_owned())?,
+            Self::Process(id, process) => require(profile.processes.put(id, process.into_owned()), SKIPS)?,
+            Self::Thread(id, thread) => require(profile.threads.put(id, thread.into_owned()), SKIPS)?,
             Self::States(states) => profile.states.extend(states.into_owned()),
             Self::Samples(columns) => columns.append_to(&mut profile.samples)?,
             Self::Arcs(arcs) => profile.arcs.extend(arcs.into_owned()),
@@ -59,12 +61,4 @@ impl Record<'_> {
         }
         Ok(())
     }
-}
-
-fn put<I: Id, T>(table: &mut Table<I, T>, id: I, entry: T) -> Result<(), Invalid> {
-    if table.has(id) {
-        table[id] = entry;
-        return Ok(());
-    }
-    require(table.push(entry).index() == id.index(), "it skips a thread or process number")
 }

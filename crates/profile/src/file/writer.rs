@@ -127,14 +127,10 @@ impl<W: Write> Chunks<W> {
         record: fn(I, Cow<'a, T>) -> Record<'a>,
     ) -> io::Result<()> {
         for (id, entry) in entries.entries() {
-            if !written.has(id) {
-                written.push(entry.clone());
-            } else if written[id] != *entry {
-                written[id] = entry.clone();
-            } else {
-                continue;
+            if written.get(id.index()) != Some(entry) {
+                written.put(id, entry.clone());
+                self.put(&record(id, Cow::Borrowed(entry)))?;
             }
-            self.put(&record(id, Cow::Borrowed(entry)))?;
         }
         Ok(())
     }

@@ -1,0 +1,18 @@
+//! The one clock that all parts of a recording share.
+
+use nix::time::{ClockId, clock_gettime};
+
+pub const MICROSECOND: u64 = 1000;
+pub const MILLISECOND: u64 = 1000 * MICROSECOND;
+pub const SECOND: u64 = 1000 * MILLISECOND;
+
+/// `CLOCK_MONOTONIC` in nanoseconds.
+pub fn now() -> u64 {
+    clock_gettime(ClockId::CLOCK_MONOTONIC)
+        .map_or(0, |time| std::time::Duration::from(time).as_nanos() as u64)
+}
+
+/// The length of the kernel's tick, which is the resolution of its coarse clock.
+pub fn tick() -> u64 {
+    ClockId::CLOCK_MONOTONIC_COARSE.res().map_or(4 * MILLISECOND, |time| time.tv_nsec() as u64)
+}

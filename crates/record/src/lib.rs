@@ -1,0 +1,25 @@
+//! Records where a program's threads run and wait.
+//!
+//! ```text
+//! samplers ─ events ─▶ tracker ─ batches ─▶ output thread ─▶ .dwell file
+//!                        ▲ unwinds stacks       names addresses
+//!            /proc ──────┘ keeps the books
+//! ```
+//!
+//! Samplers see running threads. The tracker reads waiting ones from `/proc`, and divides each thread's
+//! kernel clocks among what was seen. All of that happens while the program runs.
+
+mod clock;
+mod error;
+mod options;
+mod output;
+mod procfs;
+mod samplers;
+mod session;
+mod target;
+mod tracker;
+
+pub use error::Error;
+pub use options::{Options, SamplerChoice, Subject};
+pub use samplers::perf::Counter;
+pub use session::{Progress, Recording, record};

@@ -1,0 +1,52 @@
+//! The output file. An earlier recording is moved aside only once the program has really started.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
+
+/// An output that is known to be writable, and has not replaced anything yet.
+pub struct Pending {
+    file: File,
+    /// Where it is and where it belongs. A device or pipe is written in place.
+    rename: Option<(TempPath, PathBuf)>,
+}
+
+impl Pending {
+    pub fn create(path: &Path) -> io::Result<Self> {
+        if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+            let file = File::options().write(true).open(path)?;
+            return Ok(Self { file, rename: None });
+        }
+        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        if path.exists() {
+            nix::unistd::access(&path, nix::unistd::AccessFlags::W_OK)?;
+        }
+        let folder = path
+            .parent()
+            .filter(|_| !path.as_os_str().as_encoded_bytes().ends_with(b"/"))
+            .ok_or(io::ErrorKind::IsADirectory)?;
+        let mut builder = tempfile::Builder::new();
+        let temporary =
+            builder.prefix(".dwell-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+        // The library's message names the temporary file, which would only confuse.
+        let (file, temporary) = temporary.map_err(|error| io::Error::from(error.kind()))?.into_parts();
+        Ok(Self { file, rename: Some((temporary, path)) })
+    }
+
+    /// Another handle to the file.
+    pub fn writer(&self) -> io::Result<impl Write + Send + use<>> {
+        self.file.try_clone()
+    }
+
+    /// Gives the file its name, and the file that had the name `.old` after it.
+    pub fn commit(self) -> io::Result<()> {
+        let Some((temporary, path)) = self.rename else { return Ok(()) };
+        if path.exists() {
+            fs::rename(&path, path.with_added_extension("old"))?;
+        }
+        Ok(temporary.persist(path)?)
+    }
+}

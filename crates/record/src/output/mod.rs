@@ -1,0 +1,99 @@
+//! The thread that names addresses and writes the file, so that neither ever holds up sampling.
+
+mod assemble;
+mod file;
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::JoinHandle;
+
+use dwell_binary::unwind::Place;
+use dwell_profile::file::Writer;
+use dwell_profile::{Metric, Process, ProcessId, Profile, Run, StackId, StackNode, Thread, ThreadId};
+
+use self::assemble::Assembler;
+pub use self::file::Pending;
+use crate::tracker::ledger::Row;
+
+/// What is new since the last batch. Places and nodes get the next ids of their tables.
+#[derive(Default)]
+pub struct Batch {
+    pub places: Vec<Place>,
+    pub nodes: Vec<StackNode>,
+    pub processes: Vec<(ProcessId, Process)>,
+    pub threads: Vec<(ThreadId, Thread)>,
+    pub rows: Vec<(StackId, Row)>,
+    /// Sentences about the recording as a whole.
+    pub notes: Vec<String>,
+    /// The facts so far. With them, the batch is written out.
+    pub run: Option<Run>,
+}
+
+impl Batch {
+    pub fn name_process(&mut self, id: ProcessId, pid: u32, name: &str) {
+        self.processes.push((id, Process { pid, name: name.to_owned(), labels: Vec::new() }));
+    }
+
+    pub fn name_thread(&mut self, id: ThreadId, process: ProcessId, tid: u32, name: &str) {
+        self.threads.push((id, Thread { process, tid, name: name.to_owned() }));
+    }
+}
+
+pub struct Output {
+    batches: Sender<Batch>,
+    thread: JoinHandle<(Profile, io::Result<()>)>,
+    failed: Arc<AtomicBool>,
+}
+
+impl Output {
+    /// Starts the thread. `origin` is the time that the profile calls 0.
+    pub fn start(
+        writer: Writer<impl Write + Send + 'static>,
+        metrics: Vec<Metric>,
+        origin: u64,
+    ) -> io::Result<Self> {
+        // Demangling recurses as deeply as templates nest.
+        const STACK_BYTES: usize = 16 << 20;
+        let ((batches, received), failed) = (mpsc::channel(), Arc::new(AtomicBool::new(false)));
+        let alarm = failed.clone();
+        let work = move || write_all(writer, Assembler::new(metrics, origin), &received, &alarm);
+        let thread =
+            std::thread::Builder::new().name("dwell-output".into()).stack_size(STACK_BYTES).spawn(work)?;
+        Ok(Self { batches, thread, failed })
+    }
+
+    pub fn send(&self, batch: Batch) {
+        self.batches.send(batch).expect("the output thread runs until `finish`");
+    }
+
+    /// Whether the file can take no more.
+    pub fn has_failed(&self) -> bool {
+        self.failed.load(Ordering::Relaxed)
+    }
+
+    /// Completes the file. The profile has one sample for each stack, thread and state, without times.
+    pub fn finish(self) -> (Profile, io::Result<()>) {
+        drop(self.batches);
+        self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+fn write_all(
+    mut writer: Writer<impl Write>,
+    mut assembler: Assembler,
+    batches: &Receiver<Batch>,
+    failed: &AtomicBool,
+) -> (Profile, io::Result<()>) {
+    let mut outcome = Ok(());
+    for batch in batches {
+        if let Some(samples) = assembler.add(batch) {
+            outcome = outcome.and_then(|()| writer.append(assembler.profile(), &samples));
+            failed.store(outcome.is_err(), Ordering::Relaxed);
+        }
+    }
+    let profile = assembler.into_profile();
+    let outcome = outcome.and_then(|()| writer.finish(&profile, &dwell_profile::Samples::default()));
+    (profile, outcome)
+}

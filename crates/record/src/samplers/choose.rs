@@ -1,0 +1,83 @@
+//! Picks the samplers for a recording.
+
+use std::path::Path;
+
+use dwell_binary::{Binary, DebugSearch};
+
+use super::perf::{Perf, Reach, Start};
+use super::ptrace::Ptrace;
+use super::timer::Timer;
+use super::{Sampler, Source};
+use crate::procfs::{self, Task};
+use crate::{Error, Options, SamplerChoice};
+
+/// The main sampler, and those that assist it.
+pub struct Samplers {
+    all: Vec<Box<dyn Sampler>>,
+    frequency: Option<u32>,
+    /// Whether the sampler for threads that the timer misses has been set up.
+    has_fallback: bool,
+    paused: bool,
+}
+
+fn boxed(sampler: Result<impl Sampler + 'static, Error>) -> Result<Box<dyn Sampler>, Error> {
+    Ok(Box::new(sampler?))
+}
+
+impl Samplers {
+    /// Starts sampling `pid`, which is either running or about to execute `program`.
+    pub fn start(options: &Options, pid: u32, program: Option<&Path>) -> Result<Self, Error> {
+        let start = if program.is_some() { Start::AtExec } else { Start::Now };
+        let tasks = procfs::family(pid);
+        let perf = |reach, clock| boxed(Perf::following(&tasks, start, reach, clock, options));
+        let any_perf = |clock| perf(Reach::Kernel, clock).or_else(|_| perf(Reach::User, clock));
+        let ptrace = || boxed(Ptrace::checked(pid, options.frequency));
+        let timer = || {
+            let refuse = |why: &str| Err(Error::Sampler("timer", format!("{why}; use `--sampler auto`")));
+            match program.map(|path| Binary::open(path, DebugSearch::default())) {
+                None => refuse("it works only for a program that dwell starts"),
+                Some(Ok(binary)) if binary.is_static() => refuse("the program is statically linked"),
+                Some(_) => boxed(Timer::new(options.frequency)),
+            }
+        };
+        let main = match options.sampler {
+            SamplerChoice::Perf => any_perf(true),
+            SamplerChoice::Timer => timer(),
+            SamplerChoice::Ptrace => ptrace(),
+            SamplerChoice::Auto => perf(Reach::Kernel, true)
+                .or_else(|_| timer())
+                .or_else(|_| perf(Reach::User, true))
+                .or_else(|_| ptrace()),
+        }?;
+        let mut all = vec![main];
+        if !options.counters.is_empty() && matches!(all[0].source(), Source::Timer | Source::Ptrace) {
+            all.push(any_perf(false)?);
+        }
+        Ok(Self { all, frequency: options.frequency, has_fallback: false, paused: false })
+    }
+
+    pub fn main(&self) -> &dyn Sampler {
+        &*self.all[0]
+    }
+
+    pub fn each(&mut self) -> impl Iterator<Item = &mut Box<dyn Sampler>> {
+        self.all.iter_mut()
+    }
+
+    pub fn set_paused(&mut self, paused: bool) {
+        self.paused = paused;
+        self.each().for_each(|sampler| sampler.set_paused(paused));
+    }
+
+    /// Finds a sampler for a thread that the timer misses, such as one of a static child program.
+    pub fn adopt(&mut self, task: Task) -> Option<Source> {
+        if !std::mem::replace(&mut self.has_fallback, true) {
+            let perf = |reach| boxed(Perf::for_adoption(reach, self.frequency));
+            let fallback = perf(Reach::Kernel).or_else(|_| perf(Reach::User));
+            self.all.push(fallback.unwrap_or_else(|_| Box::new(Ptrace::new(self.frequency))));
+            self.set_paused(self.paused);
+        }
+        let fallback = self.all.last_mut()?;
+        fallback.adopt(task).then(|| fallback.source())
+    }
+}

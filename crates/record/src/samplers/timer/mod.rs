@@ -1,0 +1,148 @@
+//! dwell's half of the `timer` sampler. The other half is the library in `dwell-runtime`.
+
+mod install;
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+
+use dwell_binary::arch::Register;
+use dwell_runtime::wire::{self, Header, Kind, Message, Segment};
+
+pub use install::is_library;
+
+use super::{Event, Sample, Sampler, Source, What, c_text};
+use crate::Error;
+use crate::clock::{self, MICROSECOND, MILLISECOND, SECOND};
+use crate::procfs::{self, Task};
+
+/// Timers are checked on each tick, so any interval well below one gives a sample on every tick.
+const EVERY_TICK: u64 = 10 * MICROSECOND;
+
+pub struct Timer {
+    segment: Segment,
+    library: PathBuf,
+    address: String,
+    period: u64,
+}
+
+impl Timer {
+    pub fn new(frequency: Option<u32>) -> Result<Self, Error> {
+        let fail = |what: &str, error: io::Error| Error::Sampler("timer", format!("{what}: {error}"));
+        let library = install::library().map_err(|error| fail("no folder for its library", error))?;
+        let namespace =
+            std::fs::metadata("/proc/self/ns/pid").map_err(|error| fail("/proc is not mounted", error))?;
+        let (id, base) = shared_memory().map_err(|error| fail("no shared memory", error))?;
+        let asked = frequency.map(|hertz| SECOND / u64::from(hertz)).filter(|&period| period > clock::tick());
+        let token = fastrand::u64(..);
+        let address = format!("{id}:{token}");
+        let entry = [wire::VARIABLE.to_bytes(), b"=", address.as_bytes()].concat();
+        // SAFETY: the segment is fresh, zeroed, of the right size and not shared yet. It is never detached.
+        let (header, segment) = unsafe { (&mut *base.cast::<Header>(), Segment::new(base)) };
+        (header.token, header.pid_namespace, header.interval) =
+            (token, namespace.ino(), asked.unwrap_or(EVERY_TICK));
+        header.library[..library.as_os_str().len()].copy_from_slice(library.as_os_str().as_bytes());
+        header.entry[..entry.len()].copy_from_slice(&entry);
+        Ok(Self { segment, library, address, period: asked.unwrap_or(clock::tick()) })
+    }
+}
+
+/// System V memory needs no descriptor, so it survives a program that closes them all.
+fn shared_memory() -> io::Result<(i32, *mut u8)> {
+    // SAFETY: the calls take plain numbers. Linux lets others attach to a removed segment for as long as
+    // anyone has it, and then frees it, so nothing is left behind however dwell ends.
+    unsafe {
+        let id = nix::errno::Errno::result(libc::shmget(
+            libc::IPC_PRIVATE,
+            wire::SEGMENT_BYTES,
+            0o600 | libc::SHM_NORESERVE,
+        ))?;
+        let base = nix::errno::Errno::result(libc::shmat(id, std::ptr::null(), 0));
+        libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut());
+        Ok((id, base?.cast()))
+    }
+}
+
+impl Sampler for Timer {
+    fn source(&self) -> Source {
+        Source::Timer
+    }
+
+    fn frequency(&self) -> u32 {
+        ((SECOND + self.period / 2) / self.period) as u32
+    }
+
+    fn drain(&mut self, events: &mut Vec<Event>) -> u64 {
+        self.segment.drain(|message, payload| translate(message, payload, events));
+        self.segment.header().lost.swap(0, Relaxed)
+    }
+
+    fn patience(&self) -> u64 {
+        10 * MILLISECOND
+    }
+
+    fn set_paused(&mut self, paused: bool) {
+        self.segment.header().paused.store(paused, Relaxed);
+    }
+
+    fn environment(&self) -> Vec<(OsString, OsString)> {
+        let before_own = |name: &str, ours: OsString| {
+            let own = std::env::var_os(name).filter(|own| !own.is_empty());
+            (name.into(), [ours].into_iter().chain(own).collect::<Vec<_>>().join(":".as_ref()))
+        };
+        vec![
+            before_own("LD_PRELOAD", self.library.clone().into()),
+            // AddressSanitizer would otherwise refuse to start behind a preloaded library.
+            before_own("ASAN_OPTIONS", "verify_asan_link_order=0".into()),
+            (c_text(wire::VARIABLE.to_bytes()).into(), self.address.clone().into()),
+        ]
+    }
+}
+
+impl Drop for Timer {
+    fn drop(&mut self) {
+        self.segment.header().finished.store(true, Relaxed);
+    }
+}
+
+fn translate(message: &Message, payload: &[u8], events: &mut Vec<Event>) {
+    let Message { pid, tid, time, cpu, value, .. } = *message;
+    let mut push = |time, what| events.push(Event { time, task: Task { pid, tid }, what });
+    let mapped = || What::Mapped(procfs::parse_maps(&String::from_utf8_lossy(payload)));
+    let (name, source) = (|| c_text(&message.name), Source::Timer);
+    match message.kind {
+        Kind::LOADED => {
+            push(time, What::Loaded { name: name(), source, cpu: Some(cpu) });
+            push(time, mapped());
+        }
+        Kind::STARTED => {
+            push(time, What::Started { parent: value as u32, source });
+            push(time, What::Renamed(name()));
+        }
+        // The list is moved back to just after the last change, ahead of the samples that need it.
+        Kind::MAPS => push(value.saturating_add(1), mapped()),
+        Kind::UNLOADED => push(value, What::Unmapped),
+        Kind::EXECUTING => push(time, What::Executing { cpu }),
+        Kind::ENDING => [What::Renamed(name()), What::Ended, What::UsedCpu(cpu)]
+            .into_iter()
+            .for_each(|what| push(time, what)),
+        Kind::SAMPLE => {
+            let Some((registers, stack)) = payload.split_at_checked(wire::REGISTERS * 8) else { return };
+            let values = registers.as_chunks().0.iter().map(|&bytes| u64::from_ne_bytes(bytes));
+            let registers = Some(Register::SIGNAL_ORDER.into_iter().zip(values).collect());
+            let sample = Sample {
+                source,
+                registers,
+                stack: stack.to_vec(),
+                kernel: Vec::new(),
+                weight: value.max(1),
+                counter: None,
+            };
+            push(time, What::Sampled(Box::new(sample)));
+        }
+        _ => {}
+    }
+}

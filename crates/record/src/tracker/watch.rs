@@ -1,0 +1,244 @@
+//! Looks at threads from outside, to find where they wait. No thread is stopped.
+//!
+//! A look reads the thread's `schedstat`. If that has not changed, the thread is where it was, and the
+//! look is over. Otherwise `syscall` gives the pc and stack pointer of a blocked thread, the stack is read
+//! from the live process, and `schedstat` again shows whether the thread ran meanwhile.
+//!
+//! Looks come at jittered times. Threads that ran lately are looked at often, and idle ones as often as a
+//! small share of a core pays for.
+
+use dwell_binary::arch::{Register, Registers};
+use dwell_binary::unwind::Ending;
+use dwell_profile::{StackId, marker};
+use rustc_hash::FxHashMap;
+
+use super::Tracker;
+use super::ledger::Clocks;
+use crate::clock::{self, MILLISECOND, SECOND};
+use crate::procfs::{self, Position, Probe, Schedstat, Task};
+use crate::samplers::{Samplers, Source, timer};
+
+/// A thread that has not run for this long is idle.
+const IDLE_AFTER: u64 = 30 * MILLISECOND;
+/// Looks at busy and at idle threads each take at most one part in this many of a core.
+const BUSY_BUDGET: u64 = 25;
+const IDLE_BUDGET: u64 = 60;
+/// While no new wait or thread has been seen for `CALM_AFTER`, looks come only every `CALM_GAP`.
+const CALM_AFTER: u64 = 100 * MILLISECOND;
+const CALM_GAP: u64 = 8 * MILLISECOND;
+/// How often `/proc` is searched for threads that no sampler announces.
+const SURVEY_GAP: u64 = 25 * MILLISECOND;
+/// A thread that has used this much CPU without a word from the timer needs another sampler.
+const ADOPT_AFTER: u64 = 3 * MILLISECOND;
+/// Enough for most waiting stacks, and quick enough to copy during a wait of 100 µs.
+const SNAPSHOT_BYTES: usize = 8 << 10;
+const REMEMBERED_SITES: usize = 256;
+
+/// What the watcher keeps for one thread.
+pub struct Watched {
+    probe: Probe,
+    stat: Schedstat,
+    looked: u64,
+    active: u64,
+    /// It has run since this was last cleared.
+    pub ran: bool,
+    /// The last whole stack that was in a system call at each pc and stack pointer.
+    sites: FxHashMap<(u64, u64), StackId>,
+}
+
+impl Watched {
+    pub fn new(task: Task, time: u64) -> Self {
+        Self {
+            probe: Probe::new(task),
+            stat: Schedstat::default(),
+            looked: time,
+            active: time,
+            ran: true,
+            sites: FxHashMap::default(),
+        }
+    }
+
+    /// Lets go of what belongs to a thread or program that has ended.
+    pub fn close(&mut self, task: Task) {
+        (self.probe, self.sites) = (Probe::new(task), FxHashMap::default());
+    }
+
+    pub fn remember(&mut self, pc: u64, sp: u64, stack: StackId, ending: Ending) {
+        if self.sites.len() >= REMEMBERED_SITES {
+            self.sites.clear();
+        }
+        if ending == Ending::Root {
+            self.sites.insert((pc, sp), stack);
+        }
+    }
+}
+
+/// Decides when to look at which threads.
+#[derive(Default)]
+pub struct Watcher {
+    /// When the next look is due.
+    pub due: u64,
+    idle_due: u64,
+    surveyed: u64,
+    survey_due: u64,
+    /// How many times threads were put on a CPU since the last survey.
+    switches: u64,
+    /// The time that a round of looks at busy threads takes, averaged over the last few.
+    cost: u64,
+    tids: Vec<u32>,
+}
+
+impl Watcher {
+    /// Looks at the threads that are due, and sets the next time.
+    pub fn tick(&mut self, tracker: &mut Tracker, samplers: &mut Samplers) {
+        let start = clock::now();
+        self.look(tracker, samplers, |watched| watched.active + IDLE_AFTER > watched.looked);
+        let middle = clock::now();
+        // One round in which dwell was preempted or opened a file must not slow the following ones.
+        self.cost = (7 * self.cost + (middle - start).min(2 * self.cost + 10_000)) / 8;
+        if middle >= self.idle_due {
+            self.look(tracker, samplers, |watched| watched.looked < start);
+            let cost = (clock::now() - middle).min(4_000 * self.tids.len() as u64);
+            self.idle_due = middle + cost * IDLE_BUDGET;
+        }
+        if middle >= self.survey_due {
+            self.survey(tracker, samplers, middle);
+        }
+        let calm = tracker.paused || tracker.eventful + CALM_AFTER < start;
+        let gap = if calm { tracker.period.max(CALM_GAP) } else { tracker.period };
+        let patience = samplers.each().map(|sampler| sampler.patience()).min().unwrap_or(gap);
+        let gap = gap.min(patience).max(self.cost * BUSY_BUDGET);
+        self.due = start + fastrand::u64(gap / 2..=gap * 3 / 2);
+    }
+
+    /// Looks at every thread.
+    pub fn sweep(&mut self, tracker: &mut Tracker, samplers: &mut Samplers) {
+        self.look(tracker, samplers, |_| true);
+    }
+
+    fn look(&mut self, tracker: &mut Tracker, samplers: &mut Samplers, wanted: impl Fn(&Watched) -> bool) {
+        self.tids.clear();
+        self.tids.extend(
+            tracker.threads.values().filter(|it| it.end.is_none() && wanted(&it.watch)).map(|it| it.task.tid),
+        );
+        self.switches += self.tids.iter().map(|&tid| tracker.look(tid, samplers)).sum::<u64>();
+    }
+
+    fn survey(&mut self, tracker: &mut Tracker, samplers: &mut Samplers, now: u64) {
+        let rate = std::mem::take(&mut self.switches) * SECOND / (now - self.surveyed).max(1);
+        samplers.each().for_each(|sampler| sampler.adapt(rate));
+        let since = std::mem::replace(&mut self.surveyed, now);
+        if matches!(tracker.source, Source::Timer | Source::Ptrace) {
+            let active: Vec<_> =
+                tracker.threads.values().filter(|it| it.watch.active >= since).map(|it| it.task).collect();
+            let mut pids: Vec<_> = active
+                .iter()
+                .flat_map(|task| task.children())
+                .filter(|pid| !tracker.processes.contains_key(pid))
+                .collect();
+            pids.extend(active.iter().map(|task| task.pid));
+            pids.sort_unstable();
+            pids.dedup();
+            pids.into_iter().flat_map(procfs::threads).for_each(|task| tracker.discover(task, now, true));
+        }
+        let gap = if tracker.source == Source::Ptrace { SURVEY_GAP / 5 } else { SURVEY_GAP };
+        self.survey_due = now + gap.max((clock::now() - now).min(10 * MILLISECOND) * 2 * IDLE_BUDGET);
+    }
+}
+
+impl Tracker {
+    /// Looks at one thread, and returns how many times it has been put on a CPU since the last look.
+    pub fn look(&mut self, tid: u32, samplers: &mut Samplers) -> u64 {
+        let Some(thread) = self.threads.get_mut(&tid).filter(|thread| thread.end.is_none()) else { return 0 };
+        let (stat, now) = (thread.watch.probe.schedstat(), clock::now());
+        let gap = now.saturating_sub(std::mem::replace(&mut thread.watch.looked, now));
+        let Some(stat) = stat else {
+            self.ended(tid, now - gap / 2);
+            return 0;
+        };
+        thread
+            .ledger
+            .read(Clocks { time: now, running: stat.running, runnable: stat.runnable }, !self.paused);
+        let before = std::mem::replace(&mut thread.watch.stat, stat);
+        if stat == before && thread.ledger.in_wait() {
+            thread.ledger.still_waiting(gap);
+            return 0;
+        }
+        if stat != before {
+            (thread.watch.active, thread.watch.ran) = (now, true);
+        }
+        let (task, source) = (thread.task, thread.source);
+        let wait = match thread.watch.probe.position() {
+            Position::Gone => {
+                self.ended(tid, now - gap / 2);
+                return 0;
+            }
+            _ if self.paused => None,
+            Position::Running => {
+                thread.watch.active = now;
+                let own = samplers.each().filter(|sampler| Some(sampler.source()) == source);
+                own.for_each(|sampler| sampler.seen_running(task, gap));
+                None
+            }
+            Position::Hidden => {
+                let note = "Reading a waiting thread's stack takes the right to trace it; try sudo.";
+                Some((self.stacks.marker(marker::UNREADABLE, note), None))
+            }
+            Position::Blocked { call, pc, sp } => {
+                self.waiting_stack(task, call.is_some(), pc, sp).map(|stack| (stack, call))
+            }
+        };
+        if wait.is_some() {
+            self.eventful = now;
+        }
+        self.threads.get_mut(&tid).into_iter().for_each(|thread| thread.ledger.moved(gap, wait));
+        if source.is_none() {
+            self.consider_adoption(task, samplers);
+        }
+        // The first look would count the whole life of a thread that dwell has only just joined.
+        if before == Schedstat::default() { 0 } else { stat.arrivals.saturating_sub(before.arrivals) }
+    }
+
+    fn waiting_stack(&mut self, task: Task, in_call: bool, pc: u64, sp: u64) -> Option<StackId> {
+        let (thread, process) = (self.threads.get_mut(&task.tid)?, self.processes.get_mut(&task.pid)?);
+        let arrivals = thread.watch.stat.arrivals;
+        let mut stood_still = || thread.watch.probe.schedstat().is_some_and(|stat| stat.arrivals == arrivals);
+        let mut snapshot = [0; SNAPSHOT_BYTES];
+        let length = task.read(sp, &mut snapshot);
+        let mut registers = Registers::new(pc, sp);
+        registers.set(Register::RCX, in_call.then_some(pc));
+        let unwound = stood_still()
+            .then(|| self.stacks.unwind(task, &mut process.image, registers, &snapshot[..length], true));
+        let ending =
+            unwound.filter(|unwound| unwound.reads == 0 || stood_still()).map(|unwound| unwound.ending);
+        // A wait that ended during the read, or whose frames need more registers, may have been seen before.
+        let remembered = thread.watch.sites.get(&(pc, sp)).copied().filter(|_| ending != Some(Ending::Root));
+        remembered.or_else(|| {
+            let stack = self.stacks.intern(ending?, &mut thread.history);
+            thread.watch.remember(pc, sp, stack, ending?);
+            Some(stack)
+        })
+    }
+
+    fn consider_adoption(&mut self, task: Task, samplers: &mut Samplers) {
+        let (Some(thread), Some(process)) =
+            (self.threads.get_mut(&task.tid), self.processes.get_mut(&task.pid))
+        else {
+            return;
+        };
+        if thread.ledger.clocks.running < thread.unseen_since + ADOPT_AFTER
+            || !std::mem::take(&mut thread.watch.ran)
+        {
+            return;
+        }
+        // The library is mapped first and starts last, so a large program may merely still be loading.
+        let mappings = task.mappings();
+        if !process.preloaded && mappings.iter().any(|mapping| timer::is_library(&mapping.path)) {
+            return;
+        }
+        thread.source = samplers.adopt(task);
+        if let Some(source) = thread.source.filter(|_| !process.preloaded && task.tid == task.pid) {
+            self.begin_program(task, task.name().unwrap_or_default(), source);
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! System calls and the few functions of the C library that are needed.
+//!
+//! System calls are made directly, so that they leave `errno` alone and no other preloaded library sees them.
+
+use core::arch::asm;
+use core::ffi::{CStr, c_char, c_int, c_void};
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+/// The numbers of x86-64 system calls.
+#[derive(Clone, Copy)]
+pub enum Call {
+    Read = 0,
+    Open = 2,
+    Close = 3,
+    Stat = 4,
+    Mmap = 9,
+    Munmap = 11,
+    Sigprocmask = 14,
+    Access = 21,
+    Madvise = 28,
+    Shmat = 30,
+    Getpid = 39,
+    Kill = 62,
+    Shmdt = 67,
+    Getrlimit = 97,
+    Getppid = 110,
+    Sigaltstack = 131,
+    Prctl = 157,
+    Gettid = 186,
+    TimerCreate = 222,
+    TimerSettime = 223,
+    TimerDelete = 226,
+    ClockGettime = 228,
+    ExitGroup = 231,
+    ProcessVmReadv = 310,
+}
+
+pub const CLOCK_MONOTONIC: isize = 1;
+pub const CLOCK_THREAD_CPU: isize = 3;
+/// The calling thread's user plus system time, which advances by one tick each time that a tick hits it.
+pub const CLOCK_THREAD_TICKS: isize = -4;
+pub const SECOND: u64 = 1_000_000_000;
+
+unsafe extern "C" {
+    pub static environ: *const *const c_char;
+    pub fn dlsym(handle: isize, name: *const c_char) -> usize;
+    pub safe fn getauxval(kind: usize) -> usize;
+    pub safe fn pthread_self() -> usize;
+    pub fn pthread_attr_init(attributes: *mut c_void) -> c_int;
+    pub fn pthread_attr_getstacksize(attributes: *const c_void, size: *mut usize) -> c_int;
+    pub fn pthread_key_create(key: *mut u32, destructor: extern "C" fn(*mut c_void)) -> c_int;
+    pub safe fn pthread_setspecific(key: u32, value: usize) -> c_int;
+}
+
+/// Makes a system call. An error is `None`.
+///
+/// # Safety
+/// The arguments must be what the call expects.
+pub unsafe fn call<const N: usize>(number: Call, given: [usize; N]) -> Option<usize> {
+    let argument = |index: usize| given.get(index).copied().unwrap_or(0);
+    let result: isize;
+    // SAFETY: the caller vouches for the call, and the instruction clobbers only rcx and r11.
+    unsafe {
+        asm!(
+            "syscall", inlateout("rax") number as isize => result,
+            in("rdi") argument(0), in("rsi") argument(1), in("rdx") argument(2),
+            in("r10") argument(3), in("r8") argument(4), in("r9") argument(5),
+            out("rcx") _, out("r11") _, options(nostack),
+        );
+    }
+    usize::try_from(result).ok()
+}
+
+/// The result of `getpid`, `getppid` or `gettid`.
+pub fn id(number: Call) -> u32 {
+    // SAFETY: these calls take no arguments.
+    unsafe { call(number, []) }.unwrap_or(0) as u32
+}
+
+/// A clock in nanoseconds.
+pub fn clock(id: isize) -> u64 {
+    let mut time = [0u64; 2];
+    // SAFETY: `time` has the layout of a `timespec`.
+    unsafe { call(Call::ClockGettime, [id as usize, &raw mut time as usize]) };
+    time[0] * SECOND + time[1]
+}
+
+/// Fresh pages.
+pub fn allocate(bytes: usize) -> Option<usize> {
+    const READ_WRITE: usize = 3;
+    const PRIVATE_ANONYMOUS_NORESERVE: usize = 0x4022;
+    // SAFETY: the kernel picks an unused address.
+    unsafe { call(Call::Mmap, [0, bytes, READ_WRITE, PRIVATE_ANONYMOUS_NORESERVE, usize::MAX, 0]) }
+}
+
+/// The entries of an array that ends with a null pointer, such as an environment.
+///
+/// # Safety
+/// `list` must be null, or such an array of C strings that outlives the result.
+pub unsafe fn strings<'a>(list: *const *const c_char) -> impl Iterator<Item = &'a CStr> + Clone {
+    // SAFETY: the walk stops at the null pointer.
+    let entries =
+        (0..).map_while(move |index| unsafe { (!list.is_null()).then(|| *list.add(index))?.as_ref() });
+    // SAFETY: each entry is a C string.
+    entries.map(|entry| unsafe { CStr::from_ptr(entry) })
+}
+
+/// The value in an environment entry, if it is for the variable `name`.
+pub fn value_of<'a>(entry: &'a CStr, name: &CStr) -> Option<&'a [u8]> {
+    entry.to_bytes().strip_prefix(name.to_bytes())?.strip_prefix(b"=")
+}
+
+/// A function of the C library that this library stands in front of.
+pub struct Next(&'static CStr, AtomicUsize);
+
+impl Next {
+    pub const fn new(name: &'static CStr) -> Self {
+        Self(name, AtomicUsize::new(0))
+    }
+
+    /// Its address, or 0. The first call is not safe in a signal handler or after `vfork`.
+    pub fn address(&self) -> usize {
+        const RTLD_NEXT: isize = -1;
+        if self.1.load(Relaxed) == 0 {
+            // SAFETY: the name is a C string.
+            self.1.store(unsafe { dlsym(RTLD_NEXT, self.0.as_ptr()) }, Relaxed);
+        }
+        self.1.load(Relaxed)
+    }
+
+    /// The function.
+    ///
+    /// # Safety
+    /// It must exist, and `F` must be its type.
+    pub unsafe fn get<F>(&self) -> F {
+        // SAFETY: the caller vouches for the type.
+        unsafe { core::mem::transmute_copy(&self.address()) }
+    }
+}
