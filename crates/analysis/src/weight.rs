@@ -4,6 +4,8 @@ use std::ops::AddAssign;
 
 /// The standard normal quantile that leaves 2.5% on each side.
 const Z_95: f64 = 1.959_963_984_540_054;
+/// The fewest observations from which a variance is estimated without a safety margin.
+const TRUSTED_OBSERVATIONS: u64 = 10;
 
 /// A sum of samples, with what is needed to judge its precision.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -54,7 +56,10 @@ impl Weight {
         let variance = (rest * rest * self.squares + share * share * others) / scale;
         let estimable = variance > 0.0 && share > 0.0 && rest > 0.0;
         let size = if estimable { share * rest / variance } else { scale / total.squares };
-        let size = size.min(total.observations as f64);
+        // A part that is sampled more finely than the rest is known better than the count suggests, but
+        // only where both have enough observations for the variance to be believed.
+        let fewest = self.observations.min(total.observations.saturating_sub(self.observations));
+        let size = if fewest < TRUSTED_OBSERVATIONS { size.min(total.observations as f64) } else { size };
         let pull = Z_95 * Z_95 / size;
         let centre = (share + pull / 2.0) / (1.0 + pull);
         let reach = (pull * share * rest + pull * pull / 4.0).sqrt() / (1.0 + pull);
