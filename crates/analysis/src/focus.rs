@@ -7,7 +7,7 @@ use dwell_profile::{FileId, Frame, FunctionId, Profile, Table};
 use crate::{Error, Measure, Weight, names};
 
 /// An error lists at most this many matches.
-const LISTED_MATCHES: usize = 20;
+pub const LISTED_MATCHES: usize = 20;
 
 /// A function or a source line.
 #[derive(Clone, Debug, PartialEq, Eq)]

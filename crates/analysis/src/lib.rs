@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod annotate;
 pub mod butterfly;
 mod calls;
 pub mod diff;

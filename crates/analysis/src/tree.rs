@@ -128,6 +128,11 @@ impl CallTree {
             if open.last().is_some_and(|&(_, last)| node.depth <= last) {
                 continue;
             }
+            // A sum of all of a node's children says no more than the node's own line.
+            if matches!(node.label, Label::Small(_)) && index > 0 && self.nodes[index - 1].depth < node.depth
+            {
+                continue;
+            }
             let continues = |chain: &&mut Chain| {
                 let (first, last) = (&self.nodes[chain.nodes.start], &self.nodes[chain.nodes.end - 1]);
                 chain.nodes.end == index

@@ -1,5 +1,6 @@
 //! The `dwell` command line.
 
+mod code;
 mod commands;
 mod input;
 mod output;

@@ -20,7 +20,8 @@ pub fn say(message: &str) {
 /// Lists on standard error what an ambiguous name may mean. Names stay whole, to be copied.
 pub fn list_matches(matches: &[(String, f64)]) {
     for (name, share) in matches {
-        _ = writeln!(io::stderr(), "{:>8}  {}", numbers::percent(*share), names::printable(name));
+        let share = if *share > 0.0 { numbers::percent(*share) } else { String::new() };
+        _ = writeln!(io::stderr(), "{share:>8}  {}", names::printable(name));
     }
 }
 

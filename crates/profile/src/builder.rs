@@ -30,6 +30,19 @@ impl Builder {
         Self { profile, ..Self::default() }
     }
 
+    /// Continues a profile, so that what it already holds keeps its ids.
+    pub fn resume(profile: Profile) -> Self {
+        Self {
+            modules: known(&profile.modules),
+            files: known(&profile.files),
+            functions: known(&profile.functions),
+            locations: known(&profile.locations),
+            states: known(&profile.states),
+            stacks: StackTree(known(&profile.stacks)),
+            profile,
+        }
+    }
+
     /// The id of a module.
     pub fn module(&mut self, module: Module) -> ModuleId {
         intern(&mut self.modules, &mut self.profile.modules, module)
@@ -73,6 +86,10 @@ impl Builder {
             self.profile.stacks.push(node);
         })
     }
+}
+
+fn known<I: Id, T: Clone + Eq + Hash>(table: &Table<I, T>) -> FxHashMap<T, I> {
+    table.entries().rev().map(|(id, entry)| (entry.clone(), id)).collect()
 }
 
 fn intern<I: Id, T: Clone + Eq + Hash>(known: &mut FxHashMap<T, I>, table: &mut Table<I, T>, entry: T) -> I {

@@ -130,6 +130,13 @@ pub struct Code {
     pub targets: Vec<Target>,
 }
 
+impl Code {
+    /// The addresses that it covers.
+    pub fn addresses(&self) -> std::ops::Range<u64> {
+        self.start..self.start + self.bytes.len() as u64
+    }
+}
+
 /// Consecutive instructions of a [`Code`] that come from one line.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceSpan {

@@ -8,6 +8,7 @@
 mod builder;
 mod code;
 pub mod file;
+mod instruction;
 pub mod marker;
 mod model;
 mod run;
@@ -17,6 +18,7 @@ mod validate;
 
 pub use builder::{Builder, StackTree};
 pub use code::{Code, File, Frame, Function, Location, Module, SourceHash, SourceSpan, StackNode, Target};
+pub use instruction::{Delay, Flow, Instruction};
 pub use model::{Arc, MemorySnapshot, Note, Profile};
 pub use run::{Activity, Exit, Metric, Process, Run, State, Thread, Unit};
 pub use samples::{Sample, Samples};

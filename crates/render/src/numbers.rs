@@ -83,6 +83,11 @@ pub(crate) fn change(change: Change, unit: &Unit) -> String {
     format!("{before} → {after} ({}, {}, {noise} noise)", difference(change, unit), relative(change))
 }
 
+/// Bytes in hexadecimal, such as `48 89 e5`.
+pub fn hex_bytes(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

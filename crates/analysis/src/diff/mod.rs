@@ -133,7 +133,14 @@ impl Diff {
         let mut rows: Vec<_> = pairs.filter(|(_, pair)| is_used(pair)).map(row).collect();
         rows.sort_by_key(|DiffRow { inclusive, own, .. }| {
             let size = if inclusive.significant { inclusive.size() } else { own.size() };
-            Reverse((inclusive.significant, own.significant, size, inclusive.size(), own.size()))
+            Reverse((
+                inclusive.significant,
+                own.significant,
+                size,
+                inclusive.size(),
+                own.size(),
+                inclusive.after,
+            ))
         });
         Ok(Self {
             metric: after.metric().clone(),

@@ -1,5 +1,6 @@
 //! One module a command. Each parses its flags, calls a library and prints.
 
+mod annotate;
 mod butterfly;
 mod diff;
 mod export;
@@ -22,6 +23,7 @@ pub enum Command {
     Tree(tree::Args),
     Butterfly(butterfly::Args),
     Samples(samples::Args),
+    Annotate(annotate::Args),
     Graph(graph::Args),
     Flame(flame::Args),
     Diff(diff::Args),
@@ -37,6 +39,7 @@ impl Command {
             Self::Tree(args) => tree::run(&args)?,
             Self::Butterfly(args) => butterfly::run(&args)?,
             Self::Samples(args) => samples::run(&args)?,
+            Self::Annotate(args) => annotate::run(&args)?,
             Self::Graph(args) => graph::run(&args)?,
             Self::Flame(args) => flame::run(&args)?,
             Self::Diff(args) => diff::run(&args)?,

@@ -1,5 +1,6 @@
 //! JSON for scripts. The keys are a contract, which `docs/json.md` describes.
 
+mod annotate;
 mod butterfly;
 mod diff;
 mod report;
@@ -12,6 +13,7 @@ use dwell_analysis::report::Row;
 use dwell_analysis::{Gap, Measure};
 use serde::Serialize;
 
+pub use annotate::annotate;
 pub use butterfly::butterfly;
 pub use diff::diff;
 pub use report::report;

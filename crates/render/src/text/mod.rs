@@ -3,6 +3,7 @@
 //! It always carries ANSI styles; the caller's stream strips them where they are not wanted. A `width`
 //! is the number of columns to fit, or [`UNLIMITED`].
 
+mod annotate;
 mod butterfly;
 mod diff;
 mod report;
@@ -17,6 +18,7 @@ use anstyle::{AnsiColor, Style};
 use dwell_analysis::{Gap, Weight};
 use dwell_profile::{FileId, Metric, Profile};
 
+pub use annotate::{Detail, instructions, source_lines};
 pub use butterfly::butterfly;
 pub use diff::diff;
 pub use report::report;

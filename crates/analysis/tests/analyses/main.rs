@@ -1,0 +1,11 @@
+//! Each analysis gives the known answer for a made-up profile.
+
+mod annotate;
+mod butterfly;
+mod diff;
+mod filter;
+mod graph;
+mod made_up;
+mod residency;
+mod source;
+mod tree;
