@@ -1,0 +1,41 @@
+"""Runs contenders in shuffled, interleaved rounds, so that a machine's drift hits them all alike."""
+
+import random
+import statistics
+import subprocess
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+SCRATCH = ROOT / "target" / "bench"
+
+Figures = dict[str, float]
+
+
+def release_dwell() -> Path:
+    """Builds dwell as users get it."""
+    subprocess.run(["cargo", "build", "--quiet", "--release", "--locked", "-p", "dwell"], cwd=ROOT, check=True)
+    return ROOT / "target" / "release" / "dwell"
+
+
+def interleave(contenders: Mapping[str, Callable[[], Figures]], rounds: int) -> dict[str, Figures]:
+    """The median of each figure that each contender returns."""
+    runs: dict[str, list[Figures]] = {name: [] for name in contenders}
+    order = random.Random(1)
+    for _ in range(rounds):
+        for name in order.sample(list(contenders), len(contenders)):
+            runs[name].append(contenders[name]())
+    return {
+        name: {figure: statistics.median(run[figure] for run in done) for figure in done[0]}
+        for name, done in runs.items()
+    }
+
+
+def print_table(title: str, results: Mapping[str, Figures]) -> None:
+    """Prints the results as a Markdown table, with one row for each contender."""
+    figures = list(dict.fromkeys(figure for result in results.values() for figure in result))
+    print(f"| {title} | {' | '.join(figures)} |\n{'|---' * (len(figures) + 1)}|")
+    for name, result in results.items():
+        cells = (f"{result[figure]:.4g}" if figure in result else "" for figure in figures)
+        print(f"| {name} | {' | '.join(cells)} |")
+    print(flush=True)
