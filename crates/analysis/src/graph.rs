@@ -11,15 +11,17 @@ use dwell_profile::{FunctionId, Table};
 use crate::calls::{Call, CallCost};
 use crate::measure::Residency;
 use crate::report::{Row, Subject};
-use crate::{Error, Measure, Weight};
+use crate::{Error, Measure, Weight, names};
 
 /// Beyond the edges that connect the graph, there is room for this many for each node.
 const EXTRA_EDGES_PER_NODE: f64 = 0.6;
 /// How much a function's total counts towards its place in the picture, beside the cost that ends,
 /// forks or joins in it. It is small so that long chains of wrappers do not crowd out the work.
-const PASSING_WORTH: f64 = 0.02;
+const PASSING_WORTH: f64 = 0.004;
 /// The same for the cost that reaches it from callers other than its main one.
 const JOINING_WORTH: f64 = 0.5;
+/// A function without a name tells less, so all but its self cost counts this much.
+const UNNAMED_WORTH: f64 = 0.25;
 
 /// How much of the graph to keep.
 #[derive(Clone, Copy, Debug)]
@@ -98,6 +100,10 @@ fn calls_among(measure: &Measure, kept: &[FunctionId]) -> Vec<(Ends, CallCost)> 
     let mut positions = measure.profile.functions.map(|_| None);
     kept.iter().enumerate().for_each(|(position, &id)| positions[id] = Some(position));
     let ends = |call: Call| {
+        // A compiler that splits a function describes the one part as inlined into the other.
+        if call.inlined && call.direct && call.caller?.function == call.callee.function {
+            return None;
+        }
         Some((call.caller.and_then(|frame| positions[frame.function]), positions[call.callee.function]?))
     };
     measure.calls(|id| positions[id].is_some(), ends)
@@ -127,7 +133,8 @@ fn most_telling(
         let [forking, joining] =
             [&main_out, &main_in].map(|main| inclusive.value.saturating_sub(main[position]));
         let passing = PASSING_WORTH * inclusive.value as f64 + JOINING_WORTH * joining as f64;
-        (own.value as f64 + forking as f64 + passing) as u64
+        let weight = if names::is_unnamed(measure.profile, id) { UNNAMED_WORTH } else { 1.0 };
+        (own.value as f64 + weight * (forking as f64 + passing)) as u64
     };
     let mut positions: Vec<_> = (0..candidates.len()).collect();
     positions.sort_by_cached_key(|&position| Reverse(worth(position)));

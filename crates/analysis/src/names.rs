@@ -56,6 +56,12 @@ pub fn functions(profile: &Profile, pattern: &str) -> Table<FunctionId, bool> {
     select(pattern, function_names(profile)).into_iter().collect()
 }
 
+/// Whether the function has no symbol, and is called `module+0xSTART` instead.
+pub(crate) fn is_unnamed(profile: &Profile, id: FunctionId) -> bool {
+    let offset = profile.functions[id].name.strip_prefix(profile.module_name(id));
+    offset.is_some_and(|offset| offset.starts_with("+0x"))
+}
+
 /// The name of each function.
 pub fn function_names(profile: &Profile) -> impl Iterator<Item = &str> + Clone {
     profile.functions.iter().map(|function| function.name.as_str())

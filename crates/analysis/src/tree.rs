@@ -55,7 +55,7 @@ pub struct Node {
     pub own: Weight,
     /// The part of `inclusive` that was spent off the CPU.
     pub waiting: u64,
-    /// The function calls itself directly here.
+    /// The function calls itself directly here. An inlined copy of itself does not count.
     pub recursive: bool,
 }
 
@@ -264,12 +264,12 @@ impl<'a> Grower<'a> {
                 if node.depth == 0 && is_innermost(*at) {
                     node.own += self.measure.own[at.stack];
                 }
-                let caller = match at.frame.checked_sub(1) {
-                    Some(frame) => Some(Position { frame, ..*at }),
-                    None => self.measure.profile.stacks[at.stack].parent.map(|parent| self.innermost(parent)),
-                };
-                node.recursive |= caller.is_some_and(|caller| self.function(caller) == function);
-                caller.and_then(|caller| self.other_than(function, caller)).map(|next| *at = next).is_some()
+                let next = self.other_than(function, *at);
+                let parent =
+                    self.measure.profile.stacks[at.stack].parent.map(|parent| self.innermost(parent));
+                node.recursive |= next.is_none_or(|next| next.stack != at.stack)
+                    && parent.is_some_and(|parent| self.function(parent) == function);
+                next.map(|next| *at = next).is_some()
             });
             return cursors;
         }
@@ -283,7 +283,7 @@ impl<'a> Grower<'a> {
             }
             for cursor in moved.drain(..) {
                 let recurs = self.function(cursor.at) == function;
-                node.recursive |= recurs;
+                node.recursive |= recurs && cursor.at.frame == 0;
                 if recurs { &mut cursors } else { &mut next }.push(cursor);
             }
         }

@@ -69,7 +69,9 @@ impl Annotation {
             let block = &self.blocks[self.blocks.partition_point(|block| block.entries.end <= index)];
             let whole =
                 block.entries.len() <= SHORT_BLOCK && block.own.fraction_of(self.row.own) >= HOT_BLOCK;
-            let near = around(index);
+            // A call says what it does by itself.
+            let is_call = entries[index].under_call() > entries[index].own.value;
+            let near = if is_call { index..index + 1 } else { around(index) };
             let range = match whole {
                 true => block.entries.clone(),
                 false => near.start.max(block.entries.start)..near.end.min(block.entries.end),

@@ -1,8 +1,9 @@
 //! Finds the same function in two profiles, although a rebuild moved it or renamed its copies.
 
-use dwell_profile::{FunctionId, Id, Profile, Table};
+use dwell_profile::{Function, FunctionId, Id, Profile, Table};
 use rustc_hash::FxHashMap;
 
+use crate::names;
 use crate::report::Subject;
 
 /// What compilers append to the name of a specialized or split copy of a function.
@@ -75,18 +76,16 @@ fn identities<'p>(profile: &'p Profile, other: &Profile) -> Table<FunctionId, Id
         let twins = || other.modules.iter().filter(|twin| twin.name() == module.name());
         twins().next().is_some() && twins().all(|twin| twin.build_id != module.build_id)
     });
-    profile.functions.map(|function| {
+    let identity = |(id, function): (FunctionId, &Function)| {
         let module = function.module.filter(|&id| shared[id]).map(|id| profile.modules[id].name());
-        let unnamed = module.filter(|module| {
-            function.name.strip_prefix(module).is_some_and(|offset| offset.starts_with("+0x"))
-        });
-        let name = match unnamed {
+        let name = match module.filter(|_| names::is_unnamed(profile, id)) {
             // An address means something else in each build, so such functions can only be compared as one.
             Some(module) if function.module.is_some_and(|id| rebuilt[id]) => format!("[unnamed in {module}]"),
             _ => stable_name(&function.name).to_owned(),
         };
         Identity { name, module, file: function.file.map(|id| profile.files[id].name()) }
-    })
+    };
+    profile.functions.entries().map(identity).collect()
 }
 
 /// A name without the parts that change from one build to the next.

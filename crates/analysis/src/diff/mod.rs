@@ -6,7 +6,7 @@ mod tree;
 
 use std::cmp::Reverse;
 
-use dwell_profile::Metric;
+use dwell_profile::{Metric, Module, Profile};
 
 pub use tree::{DiffNode, DiffTree};
 
@@ -142,14 +142,33 @@ impl Diff {
                 inclusive.after,
             ))
         });
+        let mut gaps = gaps(measures, noise.drift);
+        if rows.first().is_some_and(|row| row.inclusive.significant)
+            && is_rerun(before.profile, after.profile)
+        {
+            let text = "Both ran the same command and the same binaries, so these changes come from the input \
+                        or the machine.";
+            gaps.insert(0, Gap { marker: None, text: text.to_owned() });
+        }
         Ok(Self {
             metric: after.metric().clone(),
             total: Change::new(&noise, measures.map(|measure| measure.total)),
             drift: noise.drift,
             rows,
-            gaps: gaps(measures, noise.drift),
+            gaps,
         })
     }
+}
+
+/// Whether the command is the same, and no module that both profiles have was rebuilt or lacks a build-id.
+fn is_rerun(before: &Profile, after: &Profile) -> bool {
+    let is_unchanged = |module: &Module| {
+        let mut twins = before.modules.iter().filter(|twin| twin.path == module.path);
+        twins.all(|twin| twin == module && (!module.build_id.is_empty() || module.path.starts_with('[')))
+    };
+    !after.run.command.is_empty()
+        && before.run.command == after.run.command
+        && after.modules.iter().all(is_unchanged)
 }
 
 fn gaps(measures: [&Measure; 2], drift: f64) -> Vec<Gap> {

@@ -125,6 +125,30 @@ fn two_runs_of_one_program_flag_almost_nothing_and_a_real_change_is_found() {
 }
 
 #[test]
+fn scatter_among_many_functions_widens_the_noise_but_two_real_changes_do_not() {
+    let flagged = |counts: [u32; 8]| {
+        let run = |counts: [u32; 8]| {
+            profile(&["a", "b", "c", "d", "e", "f", "g", "h"].into_iter().zip(counts).collect::<Vec<_>>())
+        };
+        diff(&run([5000; 8]), &run(counts)).rows.iter().filter(|row| row.inclusive.significant).count()
+    };
+    assert_eq!(flagged([6800, 6500, 5000, 5000, 5000, 5000, 5000, 5000]), 2);
+    assert_eq!(flagged([6800, 6500, 4200, 5800, 4400, 5000, 5000, 5000]), 0);
+}
+
+#[test]
+fn a_change_between_two_runs_of_the_same_binaries_is_put_down_to_input_or_machine() {
+    let mut pair = changed_pair();
+    pair.iter_mut().for_each(|profile| profile.run.command = vec!["app".into()]);
+    let says_so = |[before, after]: &[Profile; 2]| {
+        diff(before, after).gaps.iter().any(|gap| gap.text.contains("same binaries"))
+    };
+    assert!(says_so(&pair));
+    pair[1].modules.iter_mut().for_each(|module| module.build_id = vec![2]);
+    assert!(!says_so(&pair));
+}
+
+#[test]
 fn a_program_that_is_twice_as_slow_throughout_is_not_put_down_to_drift() {
     let [before, after] = [2000, 4000].map(|count| profile(&[("a", count), ("b", count), ("c", count)]));
     assert!(diff(&before, &after).rows.iter().all(|row| row.inclusive.significant));

@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long, value_name = "OLD")]
     diff: Option<PathBuf>,
     /// Sum up the frames below this percentage of the picture
-    #[arg(long, value_name = "PERCENT", default_value = "0.05", value_parser = input::percentage)]
+    #[arg(long, value_name = "PERCENT", default_value = "0.1", value_parser = input::percentage)]
     min_share: f64,
     #[command(flatten)]
     input: Input,

@@ -118,4 +118,6 @@
     }
   });
   search("");
+  // A few thin towers can make the picture taller than the window, and the root is where to begin.
+  frames[0].element.scrollIntoView({ block: "center" });
 })();

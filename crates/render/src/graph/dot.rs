@@ -27,6 +27,8 @@ pub fn dot(measure: &Measure, graph: &CallGraph, mut output: impl Write) -> io::
     }
     for edge in &graph.edges {
         let EdgeLook { label, share, colour, thickness } = EdgeLook::new(measure, edge);
+        // Graphviz sets a label against the middle of its line, however thick that is.
+        let label: Vec<_> = label.iter().map(|line| format!("  {line}")).collect();
         let (label, style) = (quoted(&label), if edge.direct { "solid" } else { "dashed" });
         writeln!(
             output,

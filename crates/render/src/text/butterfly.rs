@@ -8,13 +8,11 @@ use dwell_analysis::source::Sources;
 use dwell_analysis::{Measure, Share, Weight};
 
 use super::table::{Kind, Table};
-use super::{BOLD, DIM, excerpt, heading, heat, place};
+use super::{BOLD, DIM, SOURCE, SOURCE_FROM_WIDTH, excerpt, heading, heat, place};
 use crate::numbers::{counted, interval, percent, quantity};
 
 /// A function's call sites past this many are only counted.
 const LISTED_SITES: usize = 4;
-/// In a narrower terminal the text of a call site would crowd out the names.
-const SOURCE_FROM_WIDTH: usize = 110;
 
 /// Writes the callers, the focus and the callees, with at most `limit` functions on each side.
 pub fn butterfly(
@@ -122,7 +120,7 @@ impl Wings<'_> {
         if let Some(&Site { file, line, .. }) = site {
             row.push((place(self.measure.profile, Some(file), line), DIM));
             let text = self.sources.and_then(|sources| sources.line(Some(file), line));
-            row.extend(text.map(|text| (excerpt(text), Style::new())));
+            row.extend(text.map(|text| (excerpt(text), SOURCE)));
         }
         self.rows.push(row);
     }

@@ -31,8 +31,12 @@ use crate::{names, numbers};
 /// The width of a pipe or file, where nothing is shortened.
 pub const UNLIMITED: usize = usize::MAX / 2;
 
+/// In a narrower terminal, a column of source text would crowd out the names.
+const SOURCE_FROM_WIDTH: usize = 110;
+
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
+const SOURCE: Style = AnsiColor::Cyan.on_default();
 const WARNING: Style = AnsiColor::Yellow.on_default();
 
 /// The style that draws the eye to a share of this size.

@@ -9,7 +9,7 @@ use dwell_analysis::source::Sources;
 use dwell_profile::{Activity, Frame, Profile, Sample};
 
 use super::table::{Kind, Table};
-use super::{BOLD, DIM, excerpt, heading, place};
+use super::{BOLD, DIM, SOURCE, SOURCE_FROM_WIDTH, excerpt, heading, place};
 use crate::names::keep_start;
 use crate::numbers::{count, counted, duration, quantity};
 
@@ -35,29 +35,45 @@ pub fn samples(
         let title =
             format!("#{} {}", number + 1, title(profile, sample, quantity(value, &measure.metric().unit)));
         writeln!(output, "\n{BOLD}{}{BOLD:#}", keep_start(&title, width))?;
-        let mut table = Table::untitled(&[Kind::Number, Kind::Function, Kind::Path, Kind::Label]);
-        for line in lines(profile, sample) {
-            table.push(match line {
-                Line::Frame(frame, inlined) => {
-                    let place = match frame.file {
-                        Some(_) => place(profile, frame.file, frame.line),
-                        None => profile.module_name(frame.function).to_owned(),
-                    };
-                    vec![
-                        (if inlined { "inline" } else { "" }.to_owned(), DIM),
-                        (profile.functions[frame.function].name.clone(), Style::new()),
-                        (place, DIM),
-                        (sources.line(frame.file, frame.line).map(excerpt).unwrap_or_default(), Style::new()),
-                    ]
-                }
-                Line::Remark(text) => {
-                    vec![Default::default(), (text, DIM), Default::default(), Default::default()]
-                }
-            });
-        }
-        table.write(width, output)?;
+        write_stack(profile, sample, sources, width, output)?;
     }
     Ok(())
+}
+
+fn write_stack(
+    profile: &Profile,
+    sample: Sample,
+    sources: &Sources,
+    width: usize,
+    output: &mut impl Write,
+) -> io::Result<()> {
+    let beside = width >= SOURCE_FROM_WIDTH;
+    let columns = [Kind::Number, Kind::Function, Kind::Path, Kind::Label];
+    let mut table = Table::untitled(&columns[..columns.len() - usize::from(!beside)]);
+    for line in lines(profile, sample) {
+        let (frame, inlined) = match line {
+            Line::Frame(frame, inlined) => (frame, inlined),
+            Line::Remark(text) => {
+                table.push_note(text, DIM);
+                continue;
+            }
+        };
+        let place = match frame.file {
+            Some(_) => place(profile, frame.file, frame.line),
+            None => profile.module_name(frame.function).to_owned(),
+        };
+        let source = sources.line(frame.file, frame.line).map(excerpt);
+        table.push(vec![
+            (if inlined { "inline" } else { "" }.to_owned(), DIM),
+            (profile.functions[frame.function].name.clone(), Style::new()),
+            (place, DIM),
+            (source.clone().unwrap_or_default(), SOURCE),
+        ]);
+        if let Some(source) = source.filter(|_| !beside) {
+            table.push_note(source, SOURCE);
+        }
+    }
+    table.write(width, output)
 }
 
 fn title(profile: &Profile, sample: Sample, amount: String) -> String {

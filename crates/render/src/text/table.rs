@@ -30,25 +30,39 @@ pub(super) enum Kind {
 pub(super) struct Table {
     columns: Vec<Kind>,
     rows: Vec<Vec<(String, Style)>>,
+    /// Lines that ignore the columns, each with the number of rows above it.
+    notes: Vec<(usize, String, Style)>,
 }
 
 impl Table {
     pub(super) fn new(columns: &[(&str, Kind)]) -> Self {
         let header = columns.iter().map(|&(title, _)| (title.to_owned(), DIM)).collect();
-        Self { columns: columns.iter().map(|&(_, kind)| kind).collect(), rows: vec![header] }
+        Self {
+            columns: columns.iter().map(|&(_, kind)| kind).collect(),
+            rows: vec![header],
+            notes: Vec::new(),
+        }
     }
 
     pub(super) fn untitled(columns: &[Kind]) -> Self {
-        Self { columns: columns.to_vec(), rows: Vec::new() }
+        Self { columns: columns.to_vec(), rows: Vec::new(), notes: Vec::new() }
     }
 
     pub(super) fn push(&mut self, cells: Vec<(String, Style)>) {
         self.rows.push(cells);
     }
 
+    /// Adds a line under the last row, indented into the first column of text.
+    pub(super) fn push_note(&mut self, text: String, style: Style) {
+        self.notes.push((self.rows.len(), text, style));
+    }
+
     pub(super) fn write(&self, width: usize, output: &mut impl Write) -> io::Result<()> {
         let widths = self.widths(width);
-        for row in &self.rows {
+        let numbers = widths.iter().zip(&self.columns).take_while(|(_, kind)| **kind == Kind::Number);
+        let indent = numbers.map(|(room, _)| room + GUTTER).sum::<usize>() + GUTTER;
+        let mut notes = self.notes.iter().peekable();
+        for (index, row) in self.rows.iter().enumerate() {
             let mut owed = 0;
             for (((text, style), kind), &room) in row.iter().zip(&self.columns).zip(&widths) {
                 let text = match kind {
@@ -66,6 +80,10 @@ impl Table {
                 owed += after + GUTTER;
             }
             writeln!(output)?;
+            while let Some((_, text, style)) = notes.next_if(|(above, ..)| *above == index + 1) {
+                let text = names::keep_start(text, width.saturating_sub(indent));
+                writeln!(output, "{:indent$}{style}{text}{style:#}", "")?;
+            }
         }
         Ok(())
     }

@@ -14,7 +14,9 @@ use crate::numbers::quantity;
 /// The columns that one level of the tree takes.
 const INDENT: usize = 2;
 /// The guide lines leave at least this many columns to the names.
-const NARROWEST_NAMES: usize = 30;
+const NARROWEST_NAMES: usize = 36;
+/// The columns that the last name of a chain leaves to the first.
+const LEAST_HEAD: usize = 16;
 
 /// Writes a call tree, one straight chain a line.
 pub fn tree(measure: &Measure, tree: &CallTree, width: usize, output: &mut impl Write) -> io::Result<()> {
@@ -65,7 +67,7 @@ fn guides(chains: &[Chain], levels: usize) -> Vec<String> {
     guides
 }
 
-/// The names along a chain. If they do not fit, the last and the first matter most.
+/// The names along a chain. If they do not fit, the last matters most, then the first.
 fn chain_names(measure: &Measure, nodes: &[Node], arrow: &str, width: usize) -> String {
     let name = |node: &Node, width: usize| {
         let mark = if node.recursive { " ↻" } else { "" };
@@ -81,7 +83,11 @@ fn chain_names(measure: &Measure, nodes: &[Node], arrow: &str, width: usize) -> 
     let skipped =
         |count: usize| if count == 0 { arrow.to_owned() } else { format!("{arrow}({count}){arrow}") };
     let room = width.saturating_sub(skipped(middle.len()).width());
-    let mut tail = name(last, room.saturating_sub(name(first, room / 2).width()));
+    let mut tail = name(last, room.saturating_sub(name(first, LEAST_HEAD).width()));
+    if tail.width() < name(last, width).width() && room < 4 * LEAST_HEAD {
+        let count = format!("({}){arrow}", middle.len() + 1);
+        return format!("{count}{}", name(last, width.saturating_sub(count.width())));
+    }
     let head = name(first, room.saturating_sub(tail.width()));
     let mut left_out = middle.len();
     for node in middle.iter().rev() {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use anstyle::{AnsiColor, Style};
+use anstyle::Style;
 use dwell_analysis::Measure;
 use dwell_analysis::annotate::{Annotation, Entry, Part, Stretch};
 use dwell_analysis::names::without_parameters;
@@ -15,7 +15,7 @@ use super::margin::{Costs, Figures, Margin};
 use super::{Detail, arrows, write_head};
 use crate::names::{keep_start, shorten};
 use crate::numbers::{counted, hex_bytes, percent};
-use crate::text::{BOLD, DIM, excerpt, heat, place};
+use crate::text::{BOLD, DIM, SOURCE, excerpt, heat, place};
 
 /// About this many instructions are shown of a function that has more.
 const ROOM: usize = 80;
@@ -25,7 +25,6 @@ const SIDE_BY_SIDE: usize = 140;
 /// The column for an instruction, when source follows it.
 const INSTRUCTION_COLUMNS: usize = 46;
 const INLINED_NAME_COLUMNS: usize = 32;
-const SOURCE: Style = AnsiColor::Cyan.on_default();
 
 /// One line of the listing.
 #[derive(Default)]
