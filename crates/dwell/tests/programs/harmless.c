@@ -2,6 +2,7 @@
 #include "common.h"
 #include <limits.h>
 #include <sys/epoll.h>
+#include <sys/ptrace.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -121,6 +122,7 @@ int main(int argc, char **argv) {
             if (fork() == 0) execl(argv[0], argv[0], "moment", (char *)NULL);
     }
     CASE("moment") burn(2e-3);
+    CASE("traced") CHECK(ptrace(PTRACE_TRACEME, 0, 0, 0) == 0 && write(1, "ready\n", 6) == 6 && getchar() == EOF);
     CASE("exit") work(), exit(3);
     CASE("_exit") work(), _exit(4);
     CASE("raise") work(), raise(atoi(argv[2]));

@@ -1,0 +1,9 @@
+//! `dwell record` on programs whose right profile is known, with every sampler and as every kind of user.
+
+mod attach;
+mod faults;
+mod harmless;
+mod lab;
+mod shares;
+mod stacks;
+mod symbols;
