@@ -32,7 +32,12 @@ pub fn without_parameters(name: &str) -> &str {
 /// Which of `names` the pattern selects, by the first of these rules that selects any:
 /// the whole name, the name after a `::` or `.`, a literal part of it, a regular expression.
 pub fn select<'a>(pattern: &str, names: impl Iterator<Item = &'a str> + Clone) -> Vec<bool> {
-    let regex = std::cell::LazyCell::new(|| Regex::new(pattern).ok());
+    // A marker such as `[stitched]` that this profile lacks must not turn into a class of letters.
+    let is_marker = pattern
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'))
+        .is_some_and(|name| name.chars().all(|it| it.is_ascii_lowercase() || it == ' '));
+    let regex = std::cell::LazyCell::new(|| Regex::new(pattern).ok().filter(|_| !is_marker));
     let rules: [&dyn Fn(&str) -> bool; 4] = [
         &|name| name == pattern || without_parameters(name) == pattern,
         &|name| {

@@ -6,7 +6,7 @@
 
 use std::cmp::Reverse;
 
-use dwell_profile::{Activity, FunctionId, Metric, Profile, Run, StackId, StateId, ThreadId};
+use dwell_profile::{Activity, FunctionId, Metric, Module, Profile, Run, StackId, StateId, ThreadId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Gap, Measure, Share, Weight};
@@ -15,8 +15,11 @@ const HOT_PATHS: usize = 6;
 const WAITS: usize = 4;
 /// No line has room for more callers than this.
 const PATH_FRAMES: usize = 8;
-/// A wait shorter than this part of the run is left out.
-const NOTABLE_WAIT: f64 = 0.01;
+/// A function gets a line for each caller if those with this share of all CPU time cover most of its own.
+const MAJOR_SHARE: f64 = 0.1;
+const SPLIT_COVERS: f64 = 0.9;
+/// A path or wait with less than this part of the run is left out.
+const NOTABLE_SHARE: f64 = 0.01;
 /// This many threads that do nothing but wait in one place are an idle pool.
 const POOL_THREADS: usize = 3;
 /// A thread that spends this part of its life in one wait does nothing else.
@@ -25,7 +28,8 @@ const IDLE_SHARE: f64 = 0.9;
 /// Modules that only relay a wait which the program asked for.
 const RUNTIME_MODULES: [&str; 6] = ["libc.so", "libc-", "libpthread", "ld-", "libstdc++", "libc++"];
 /// The same for language libraries that are linked into the program.
-const RUNTIME_SCOPES: [&str; 6] = ["std::", "core::", "alloc::", "<std::", "<core::", "__gthread"];
+const RUNTIME_SCOPES: [&str; 9] =
+    ["java.", "jdk.", "sun.", "std::", "core::", "alloc::", "<std::", "<core::", "__gthread"];
 /// Frames that only start a program or thread.
 const STARTERS: [&str; 7] = [
     "_start",
@@ -109,68 +113,109 @@ impl Summary {
     }
 }
 
-/// The innermost functions of a stack, from the first that `skip` lets through. Recursion counts once.
+/// The innermost functions of a stack, from the first that `skip` lets through.
+///
+/// Recursion counts once. Above a managed language's method, the runtime's own frames are left out.
 fn inner_functions(profile: &Profile, stack: StackId, skip: impl Fn(FunctionId) -> bool) -> Vec<FunctionId> {
-    let functions = || profile.frames_of(stack).map(|frame| frame.function);
+    // The bound keeps a very deep recursion from being walked to its end for every stack.
+    let functions = || profile.frames_of(stack).map(|frame| frame.function).take(64 * PATH_FRAMES);
     let is_starter =
         |id: FunctionId| STARTERS.iter().any(|name| profile.functions[id].name.starts_with(name));
     let skipped =
         functions().position(|id| !skip(id)).filter(|&at| !functions().nth(at).is_some_and(is_starter));
     let mut path = Vec::new();
-    // The bound keeps a very deep recursion from being walked to its end for every stack.
-    for id in functions().skip(skipped.unwrap_or(0)).take(64 * PATH_FRAMES) {
+    for id in functions().skip(skipped.unwrap_or(0)) {
         if path.len() == PATH_FRAMES || (!path.is_empty() && is_starter(id)) {
             break;
         }
-        if !path.contains(&id) {
+        let in_runtime =
+            path.first().is_some_and(|&first| is_managed(profile, first)) && !is_managed(profile, id);
+        if !in_runtime && !path.contains(&id) {
             path.push(id);
         }
     }
     path
 }
 
-/// The longest prefix that holds at least half of the weight of `paths`, which all start alike.
-fn main_path(profile: &Profile, mut paths: Vec<(Vec<FunctionId>, u64)>) -> Vec<String> {
-    let total: u64 = paths.iter().map(|(_, weight)| weight).sum();
-    let mut names = Vec::new();
-    loop {
-        let mut weights = FxHashMap::<FunctionId, u64>::default();
-        for (path, weight) in paths.iter().filter(|(path, _)| path.len() > names.len()) {
-            *weights.entry(path[names.len()]).or_default() += weight;
-        }
-        let heaviest = weights.into_iter().max_by_key(|&(id, weight)| (weight, id));
-        let Some((next, _)) = heaviest.filter(|&(_, weight)| weight >= total / 2) else { return names };
-        paths.retain(|(path, _)| path.get(names.len()) == Some(&next));
-        names.push(profile.functions[next].name.clone());
+fn is_managed(profile: &Profile, id: FunctionId) -> bool {
+    profile.functions[id].module.is_some_and(|module| profile.modules[module].is_managed())
+}
+
+/// Stacks as their innermost functions, which all start alike.
+type Paths = Vec<(Vec<FunctionId>, Weight)>;
+
+fn weight_of(paths: &Paths) -> Weight {
+    paths.iter().map(|&(_, weight)| weight).sum()
+}
+
+/// Groups paths by their function at `depth`, heaviest first.
+fn branches(paths: Paths, depth: usize) -> Vec<Paths> {
+    let mut groups = FxHashMap::<FunctionId, Paths>::default();
+    for entry in paths.into_iter().filter(|(path, _)| path.len() > depth) {
+        groups.entry(entry.0[depth]).or_default().push(entry);
     }
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_by_cached_key(|group| (Reverse(weight_of(group).value), group[0].0[depth]));
+    groups
+}
+
+/// The longest prefix that holds at least half of the weight.
+fn main_path(profile: &Profile, mut paths: Paths) -> Vec<String> {
+    let (half, mut names) = (weight_of(&paths).value / 2, Vec::new());
+    while let Some(heaviest) =
+        branches(paths, names.len()).into_iter().next().filter(|it| weight_of(it).value >= half)
+    {
+        names.push(profile.functions[heaviest[0].0[names.len()]].name.clone());
+        paths = heaviest;
+    }
+    names
+}
+
+/// Splits a function's paths where they divide among a few callers that each weigh at least `major`.
+fn split(paths: Paths, depth: usize, major: u64) -> Vec<Paths> {
+    let mut parts = branches(paths.clone(), depth);
+    parts.retain(|part| weight_of(part).value >= major.max(1));
+    let covered: u64 = parts.iter().map(|part| weight_of(part).value).sum();
+    if (covered as f64) < SPLIT_COVERS * weight_of(&paths).value as f64 {
+        return vec![paths];
+    }
+    let parts: Vec<_> = parts.into_iter().flat_map(|part| split(part, depth + 1, major)).collect();
+    if parts.len() > 1 { parts } else { vec![paths] }
 }
 
 fn hot_paths(cpu: &Measure) -> Vec<HotPath> {
     let profile = cpu.profile;
-    let in_kernel =
-        profile.functions.map(|function| function.module.is_some_and(|id| profile.modules[id].is_kernel()));
-    let mut leaves = FxHashMap::<FunctionId, (Weight, Vec<StackId>)>::default();
-    for (stack, &weight) in cpu.own.entries().filter(|(_, weight)| weight.value > 0) {
-        let leaf = profile.frames_of(stack).find(|frame| !in_kernel[frame.function]);
-        let (total, stacks) =
-            leaves.entry(leaf.unwrap_or(profile.leaf(stack).innermost()).function).or_default();
-        *total += weight;
-        stacks.push(stack);
-    }
-    let mut leaves: Vec<_> = leaves.into_iter().collect();
-    leaves.sort_by_key(|&(id, (total, _))| (Reverse(total.value), id));
-    let hot_path = |(leaf, (total, stacks)): (FunctionId, (Weight, Vec<StackId>))| {
-        let path = |stack| (inner_functions(profile, stack, |id| id != leaf), cpu.own[stack].value);
-        HotPath { share: cpu.share(total), path: main_path(profile, stacks.into_iter().map(path).collect()) }
+    let in_kernel = |id: FunctionId| {
+        profile.functions[id].module.is_some_and(|module| profile.modules[module].is_kernel())
     };
-    leaves.into_iter().take(HOT_PATHS).map(hot_path).collect()
+    let any_managed = profile.modules.iter().any(Module::is_managed);
+    let path =
+        |(stack, &weight): (StackId, &Weight)| {
+            // An interpreter's work belongs to the method that it runs.
+            let managed =
+                any_managed && profile.frames_of(stack).any(|frame| is_managed(profile, frame.function));
+            (
+                inner_functions(profile, stack, |id| {
+                    if managed { !is_managed(profile, id) } else { in_kernel(id) }
+                }),
+                weight,
+            )
+        };
+    let leaves = branches(cpu.own.entries().filter(|(_, weight)| weight.value > 0).map(path).collect(), 0);
+    let major = (cpu.total.value as f64 * MAJOR_SHARE) as u64;
+    let mut groups: Vec<_> =
+        leaves.into_iter().take(HOT_PATHS).flat_map(|leaf| split(leaf, 1, major)).collect();
+    groups.sort_by_cached_key(|group| Reverse(weight_of(group).value));
+    let hot_path =
+        |group: Paths| HotPath { share: cpu.share(weight_of(&group)), path: main_path(profile, group) };
+    groups.into_iter().take(HOT_PATHS).map(hot_path).filter(|hot| hot.share.share >= NOTABLE_SHARE).collect()
 }
 
-/// The waits in one system call under one function of the program.
+/// The waits in one system call under one function of the program and one caller.
 #[derive(Default)]
 struct Site {
     by_thread: FxHashMap<ThreadId, u64>,
-    paths: Vec<(Vec<FunctionId>, u64)>,
+    paths: Paths,
 }
 
 /// The longest waits, and the threads of idle pools.
@@ -182,18 +227,22 @@ fn waits(wall: &Measure) -> (Vec<Wait>, FxHashSet<ThreadId>) {
             || RUNTIME_SCOPES.iter().any(|prefix| name.starts_with(prefix))
     };
     let mut lives = profile.threads.map(|_| 0);
-    let mut sites = FxHashMap::<(FunctionId, StateId), Site>::default();
-    for (sample, Weight { value, .. }) in wall.samples() {
+    let mut sites = FxHashMap::<(FunctionId, Option<FunctionId>, StateId), Site>::default();
+    for (sample, weight @ Weight { value, .. }) in wall.samples() {
         lives[sample.thread] += value;
         if profile.states[sample.state].activity == Activity::Waiting {
-            let path = inner_functions(profile, sample.stack, relays);
-            let site = sites.entry((path[0], sample.state)).or_default();
+            let managed =
+                profile.frames_of(sample.stack).take(64).any(|frame| is_managed(profile, frame.function));
+            let path = inner_functions(profile, sample.stack, |id| {
+                relays(id) || (managed && !is_managed(profile, id))
+            });
+            let site = sites.entry((path[0], path.get(1).copied(), sample.state)).or_default();
             *site.by_thread.entry(sample.thread).or_default() += value;
-            site.paths.push((path, value));
+            site.paths.push((path, weight));
         }
     }
     let (mut waits, mut pools, mut idle) = (Vec::new(), Vec::new(), FxHashSet::default());
-    for ((_, state), mut site) in sites {
+    for ((_, _, state), mut site) in sites {
         let sits = |(&thread, &time): (&ThreadId, &u64)| {
             (time as f64 >= IDLE_SHARE * lives[thread] as f64).then_some(thread)
         };
@@ -213,7 +262,7 @@ fn waits(wall: &Measure) -> (Vec<Wait>, FxHashSet<ThreadId>) {
         waits.push(wait(&site));
     }
     for list in [&mut waits, &mut pools] {
-        list.retain(|wait| wait.longest as f64 > NOTABLE_WAIT * profile.run.duration as f64);
+        list.retain(|wait| wait.longest as f64 > NOTABLE_SHARE * profile.run.duration as f64);
         list.sort_by(|a, b| b.longest.cmp(&a.longest).then_with(|| a.path.cmp(&b.path)));
     }
     // Pools come last, and only where there is room: they may also be threads stuck on one lock.

@@ -10,6 +10,7 @@ use dwell_profile::Module;
 
 use crate::debug_files::{DebugSearch, Found};
 use crate::elf::{Elf, OpenError};
+use crate::go::GoTable;
 use crate::mapped;
 use crate::symbols::SymbolTable;
 use crate::unwind::cfi::Cfi;
@@ -23,6 +24,7 @@ pub struct Binary {
     pub(crate) cfi: Cfi,
     debug_file: OnceLock<Found>,
     symbols: OnceLock<SymbolTable>,
+    go: OnceLock<Option<GoTable>>,
 }
 
 impl Binary {
@@ -43,8 +45,32 @@ impl Binary {
     }
 
     fn new(elf: Elf, path: &str, modified: Option<SystemTime>, search: DebugSearch) -> Self {
-        let (debug_file, symbols) = Default::default();
-        Self { path: path.to_owned(), cfi: Cfi::new(&elf), elf, modified, search, debug_file, symbols }
+        let (debug_file, symbols, go) = Default::default();
+        Self { path: path.to_owned(), cfi: Cfi::new(&elf), elf, modified, search, debug_file, symbols, go }
+    }
+
+    /// The same binary with this debug file, if that is of the same build.
+    pub(crate) fn with_debug_file(&self, path: &Path) -> Option<Self> {
+        let debug = Elf::open(path).ok().filter(|debug| debug.build_id() == self.elf.build_id())?;
+        let binary = Self::new(
+            Elf::parse(self.elf.object.data()).ok()?,
+            &self.path,
+            self.modified,
+            self.search.clone(),
+        );
+        Some(Self {
+            debug_file: Found { file: Some((path.to_owned(), debug)), refused: None }.into(),
+            ..binary
+        })
+    }
+
+    /// Whether it or a debug file has lines and inlined functions.
+    pub fn has_debug_data(&self) -> bool {
+        [".debug_info", ".zdebug_info"].iter().any(|name| self.debug_file().1.has_section(name))
+    }
+
+    pub(crate) fn go(&self) -> Option<&GoTable> {
+        self.go.get_or_init(|| GoTable::new(&self.elf)).as_ref()
     }
 
     /// Its entry in a profile.
@@ -62,7 +88,9 @@ impl Binary {
         use object::read::elf::ProgramHeader;
         let is_loader =
             |header: &_| ProgramHeader::p_type(header, object::LittleEndian) == object::elf::PT_INTERP;
-        !self.elf.object.elf_program_headers().iter().any(is_loader)
+        // Go can ask for a loader and still bypass the C library.
+        let bypasses = self.go().is_some() && object::Object::dynamic_symbols(&self.elf.object).count() < 8;
+        bypasses || !self.elf.object.elf_program_headers().iter().any(is_loader)
     }
 
     fn found(&self) -> &Found {
@@ -83,7 +111,7 @@ impl Binary {
     }
 
     pub(crate) fn symbols(&self) -> &SymbolTable {
-        self.symbols.get_or_init(|| SymbolTable::new(&self.elf, self.debug_file().1))
+        self.symbols.get_or_init(|| SymbolTable::new(&self.elf, self.debug_file().1, self.go()))
     }
 
     /// The addresses of the function around `address`, by the unwind tables.

@@ -34,6 +34,10 @@ pub(crate) fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
+pub(crate) fn hex(id: &[u8]) -> String {
+    id.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 fn under(root: &Path, path: &Path) -> PathBuf {
     root.join(path.strip_prefix("/").unwrap_or(path))
 }
@@ -49,7 +53,7 @@ impl DebugSearch {
     }
 
     fn by_build_id(&self, id: &[u8]) -> Vec<PathBuf> {
-        let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
+        let hex = hex(id);
         let Some((head, tail)) = hex.split_at_checked(2) else { return Vec::new() };
         self.all_folders().map(|folder| folder.join(format!(".build-id/{head}/{tail}.debug"))).collect()
     }

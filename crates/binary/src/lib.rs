@@ -6,13 +6,17 @@
 pub mod arch;
 mod binary;
 mod debug_files;
+mod debuginfod;
 mod elf;
+pub mod generated;
+mod go;
 mod mapped;
 mod symbols;
 pub mod unwind;
 
 pub use binary::Binary;
 pub use debug_files::DebugSearch;
+pub use debuginfod::Debuginfod;
 pub use elf::OpenError;
 pub use symbols::{KernelSymbols, Symbolizer};
 

@@ -18,6 +18,20 @@ impl Module {
     /// The path of the module that holds kernel frames.
     pub const KERNEL: &str = "[kernel]";
 
+    /// The modules that hold the methods of managed languages, and other generated code.
+    pub const JAVA: &str = "[java]";
+    /// See [`Self::JAVA`].
+    pub const JAVASCRIPT: &str = "[javascript]";
+    /// See [`Self::JAVA`].
+    pub const PYTHON: &str = "[python]";
+    /// See [`Self::JAVA`].
+    pub const JIT: &str = "[jit]";
+
+    /// Whether this stands for a managed language.
+    pub fn is_managed(&self) -> bool {
+        [Self::JAVA, Self::JAVASCRIPT, Self::PYTHON].contains(&&*self.path)
+    }
+
     /// The last part of the path.
     pub fn name(&self) -> &str {
         last_component(&self.path)

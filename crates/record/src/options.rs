@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use dwell_binary::DebugSearch;
+use dwell_binary::{DebugSearch, Debuginfod};
 
 use crate::Counter;
 
@@ -51,4 +51,6 @@ pub struct Options {
     pub paused: bool,
     /// Where to look for debug files.
     pub debug: DebugSearch,
+    /// Where to download those that are not found.
+    pub debuginfod: Option<Debuginfod>,
 }

@@ -14,6 +14,7 @@ use crate::output::{Output, Pending};
 use crate::procfs::{self, Task};
 use crate::samplers::{Event, Samplers};
 use crate::target::launch::{self, Held};
+use crate::target::managed::{self, Litter};
 use crate::target::{attach, signals::Signals};
 use crate::tracker::{Binaries, Tracker, Watcher};
 use crate::{Error, Options, Subject};
@@ -135,7 +136,7 @@ impl Session {
                 program.signals.post_witness()?;
                 // Orphans stay dwell's descendants, which the right to read their stacks can depend on.
                 nix::sys::prctl::set_child_subreaper(true)?;
-                let held = Held::new(words, program.signals.original_mask)?;
+                let held = Held::new(&managed::with_options(words), program.signals.original_mask)?;
                 (program.pid, program.launched) = (held.pid, true);
                 (
                     words.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
@@ -156,14 +157,21 @@ impl Session {
         let (source, frequency) = (samplers.main().source(), samplers.main().frequency());
         let paused = options.paused || options.delay.is_some();
         let period = SECOND / u64::from(options.frequency.unwrap_or(frequency.max(997)));
-        let mut tracker =
-            Tracker::new(Binaries::new(options.debug.clone(), program.launched), source, period, paused);
+        let mut tracker = Tracker::new(
+            Binaries::new(options.debug.clone(), program.launched),
+            Litter::new(program.launched),
+            source,
+            period,
+            paused,
+        );
         let (tasks, origin) = (procfs::family(program.pid), clock::now());
         tasks.into_iter().for_each(|task| tracker.discover(task, origin, false));
-        let output = Output::start(writer, metrics(options), origin).map_err(unwritable)?;
+        let output = Output::start(writer, metrics(options), options.debuginfod.clone(), origin)
+            .map_err(unwritable)?;
         if let Some(held) = held {
             let mut environment = samplers.main().environment();
             environment.push(("DWELL_PID".into(), std::process::id().to_string().into()));
+            environment.extend(managed::environment());
             held.release(&environment)?;
             tracker.rename_process(program.pid);
         }

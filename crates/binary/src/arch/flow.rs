@@ -15,9 +15,27 @@ const LONGEST_CALL: u64 = 8;
 const SEARCH_LIMIT: usize = 4000;
 const RT_SIGRETURN: u64 = 15;
 
+/// Machine code at known addresses.
+pub(crate) trait Text {
+    /// The bytes from `address` to the end.
+    fn bytes_from(&self, address: u64) -> &[u8];
+}
+
+impl Text for Elf {
+    fn bytes_from(&self, address: u64) -> &[u8] {
+        self.bytes_from(address)
+    }
+}
+
+impl Text for (u64, &[u8]) {
+    fn bytes_from(&self, address: u64) -> &[u8] {
+        self.1.get(address.wrapping_sub(self.0) as usize..).unwrap_or_default()
+    }
+}
+
 /// The instructions from `address` on, up to the first that cannot be decoded.
-pub(crate) fn instructions(elf: &Elf, address: u64) -> impl Iterator<Item = Instruction> + use<> {
-    let decoder = Decoder::with_ip(64, elf.bytes_from(address), address, DecoderOptions::NONE);
+pub(crate) fn instructions(text: &impl Text, address: u64) -> impl Iterator<Item = Instruction> {
+    let decoder = Decoder::with_ip(64, text.bytes_from(address), address, DecoderOptions::NONE);
     decoder.into_iter().take_while(|instruction| !instruction.is_invalid())
 }
 
@@ -183,12 +201,12 @@ impl Machine {
 /// It follows the code from `pc` to a return, by the path that crosses the fewest calls, and adds up what
 /// happens to the stack on the way. A call that never returns leads that path into the next function,
 /// whose return then comes at the very depth of the call; such a result is the doubtful last resort.
-pub(crate) fn rule_from_epilogue(elf: &Elf, pc: u64, after_call: bool) -> Option<(Rule, bool)> {
+pub(crate) fn rule_from_epilogue(text: &impl Text, pc: u64, after_call: bool) -> Option<(Rule, bool)> {
     let start = Machine::new();
     let mut paths = VecDeque::from([(pc, Machine { called_at: start.sp.filter(|_| after_call), ..start })]);
     let (mut seen, mut doubtful) = (FxHashSet::default(), None);
     while let Some((address, mut machine)) = paths.pop_front() {
-        for it in instructions(elf, address) {
+        for it in instructions(text, address) {
             if !seen.insert(it.ip()) || seen.len() > SEARCH_LIMIT {
                 break;
             }
@@ -219,6 +237,16 @@ pub(crate) fn rule_from_epilogue(elf: &Elf, pc: u64, after_call: bool) -> Option
         }
     }
     doubtful.map(|rule| (rule, true))
+}
+
+/// Whether the code at the start of `range` points `rbp` at its frame.
+pub(crate) fn sets_frame_pointer(text: &impl Text, range: Range<u64>) -> bool {
+    const PROLOGUE_INSTRUCTIONS: usize = 32;
+    let mut prologue =
+        instructions(text, range.start).take_while(|it| it.ip() < range.end).take(PROLOGUE_INSTRUCTIONS);
+    prologue.any(|it| {
+        it.mnemonic() == Mnemonic::Mov && (it.op0_register(), it.op1_register()) == (Reg::RBP, Reg::RSP)
+    })
 }
 
 /// How far above the stack pointer a function keeps its frame pointer.

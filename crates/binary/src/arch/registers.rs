@@ -1,7 +1,7 @@
 //! The general registers, under their DWARF numbers.
 
 /// A register, by its number in the x86-64 psABI.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Register(u8);
 
 #[allow(missing_docs, reason = "the names are the processor's")]

@@ -11,6 +11,7 @@ use gimli::{AttributeValue, DwarfPackage, SectionId, UnitOffset, UnitRef};
 
 use crate::debug_files::path_of;
 use crate::elf::Elf;
+use crate::go::GoFrame;
 use crate::{Binary, Slice, slice};
 
 /// An inlined copy leads to its abstract function, and that to a declaration.
@@ -48,7 +49,8 @@ fn is_needed(id: SectionId) -> bool {
 
 fn section(file: &Elf, id: SectionId, split: bool) -> Slice {
     let name = if split { id.dwo_name() } else { Some(id.name()) };
-    slice(name.filter(|_| is_needed(id)).map_or(&[], |name| file.section(name)))
+    // A package checks every section against its index, so it gets them all.
+    slice(name.filter(|_| split || is_needed(id)).map_or(&[], |name| file.section(name)))
 }
 
 fn sections(file: &Elf, split: bool) -> gimli::Dwarf<Slice> {
@@ -59,7 +61,7 @@ fn sections(file: &Elf, split: bool) -> gimli::Dwarf<Slice> {
 impl Dwarf {
     pub fn load(binary: &Binary) -> Option<Self> {
         let (path, file) = binary.debug_file();
-        if !file.has_section(".debug_info") && !file.has_section(".zdebug_info") {
+        if !binary.has_debug_data() {
             return None;
         }
         let mut dwarf = sections(file, false);
@@ -136,9 +138,17 @@ impl Dwarf {
     }
 }
 
+impl From<GoFrame> for RawFrame {
+    fn from(frame: GoFrame) -> Self {
+        Self { name: Some(frame.name), file: frame.file, line: frame.line, entry: None }
+    }
+}
+
 impl RawFrame {
     pub fn entry_key(&self) -> EntryKey {
-        self.entry.map_or((0, 0), |(unit, offset)| (std::ptr::from_ref(unit.unit).addr(), offset.0))
+        self.entry.map_or((self.name.map_or(0, |name| name.as_ptr().addr()), 0), |(unit, offset)| {
+            (std::ptr::from_ref(unit.unit).addr(), offset.0)
+        })
     }
 
     /// The file and line that define the function. They tell apart functions that share a name.

@@ -11,6 +11,7 @@ mod plt;
 mod sources;
 mod table;
 
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -34,7 +35,8 @@ const MAX_FUNCTION_BYTES: u64 = 4 << 20;
 pub struct Symbolizer {
     binary: Arc<Binary>,
     module: ModuleId,
-    dwarf: Option<Dwarf>,
+    /// Loaded on first use, which Go code never makes.
+    dwarf: OnceCell<Option<Dwarf>>,
     slots: plt::Slots,
     sources: Sources,
     /// By the address of the out-of-line function or 0, and the identity of the DWARF entry or 0.
@@ -42,12 +44,12 @@ pub struct Symbolizer {
 }
 
 impl Symbolizer {
-    /// Loads the binary's debug data, and adds its module to the profile.
+    /// Adds the binary's module to the profile.
     pub fn new(binary: Arc<Binary>, builder: &mut Builder) -> Self {
         let (slots, sources, functions) = Default::default();
         Self {
             module: builder.module(binary.module()),
-            dwarf: Dwarf::load(&binary),
+            dwarf: OnceCell::new(),
             binary,
             slots,
             sources,
@@ -75,7 +77,10 @@ impl Symbolizer {
         let range = self.extent(address).filter(|range| range.end - range.start <= MAX_FUNCTION_BYTES)?;
         let bytes =
             self.binary.elf.bytes_from(range.start).get(..(range.end - range.start) as usize)?.to_vec();
-        let mut starts = self.dwarf.as_ref().map(|dwarf| dwarf.row_starts(range.clone())).unwrap_or_default();
+        let mut starts = match self.binary.go().and_then(|go| go.find(address)) {
+            Some(function) => function.row_starts(),
+            None => self.dwarf().map(|dwarf| dwarf.row_starts(range.clone())).unwrap_or_default(),
+        };
         starts.retain(|start| range.contains(start));
         starts.extend([range.start, range.end]);
         starts.sort_unstable();
@@ -91,6 +96,10 @@ impl Symbolizer {
         let named = |address| Some(Target { address, name: self.target_name(address)? });
         let targets = flow::targets(&self.binary.elf, range.clone()).into_iter().filter_map(named).collect();
         Some(Code { module: self.module, start: range.start, bytes, spans, targets })
+    }
+
+    fn dwarf(&self) -> Option<Dwarf> {
+        *self.dwarf.get_or_init(|| Dwarf::load(&self.binary))
     }
 
     fn target_name(&self, address: u64) -> Option<String> {
@@ -111,13 +120,15 @@ impl Symbolizer {
     }
 
     fn frames(&mut self, address: u64, builder: &mut Builder) -> Vec<Frame> {
-        let mut raw =
-            self.dwarf.as_ref().map(|dwarf| dwarf.frames(&self.binary, address)).unwrap_or_default();
+        let mut raw = match self.binary.go().and_then(|go| go.find(address)) {
+            Some(function) => function.frames(address).into_iter().map(RawFrame::from).collect(),
+            None => self.dwarf().map(|dwarf| dwarf.frames(&self.binary, address)).unwrap_or_default(),
+        };
         if raw.is_empty() {
             raw.push(RawFrame::default());
         }
         // gcc splits a function and inlines the rest back into it, with a call on the line of its definition.
-        if matches!(&raw[..], [outer, inner, ..] if outer.name == inner.name && outer.line == inner.declaration().1)
+        if matches!(&raw[..], [outer, inner, ..] if outer.name == inner.name && outer.line > 0 && outer.line == inner.declaration().1)
         {
             raw.remove(0);
         }

@@ -7,6 +7,7 @@ use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 use super::plt;
 use crate::arch::flow;
 use crate::elf::Elf;
+use crate::go::GoTable;
 use crate::{Binary, debug_files};
 
 /// How many symbols can lie inside a function and still not hide it.
@@ -34,7 +35,7 @@ pub(crate) struct Symbol {
 }
 
 impl SymbolTable {
-    pub fn new(binary: &Elf, debug: &Elf) -> Self {
+    pub fn new(binary: &Elf, debug: &Elf, go: Option<&GoTable>) -> Self {
         let full = [debug, binary].into_iter().find(|file| file.has_section(".symtab"));
         let mini = if full.is_none() { debug_files::mini_debug_info(binary) } else { None };
         let mut entries = Vec::new();
@@ -57,6 +58,17 @@ impl SymbolTable {
                     .ok()
                     .filter(|name| is_code && symbol.address() != 0 && !name.is_empty())?;
                 Some(Entry { address: symbol.address(), size: symbol.size(), name, local: symbol.is_local() })
+            }));
+        }
+        if let Some(go) = go {
+            entries.retain(|entry| go.find(entry.address).is_none());
+            entries.extend(go.all().filter_map(|it| {
+                Some(Entry {
+                    address: it.range.start,
+                    size: it.range.end.checked_sub(it.range.start)?,
+                    name: it.name()?,
+                    local: false,
+                })
             }));
         }
         // Of the aliases for one address, the public and plain one is what the programmer wrote.

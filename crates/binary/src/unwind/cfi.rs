@@ -9,7 +9,7 @@ use gimli::{
 };
 use object::read::elf::ProgramHeader;
 
-use super::rule::{Cfa, Rule, Saved};
+use super::rule::{Cfa, Exit, Rule, Saved};
 use crate::arch::Register;
 use crate::elf::Elf;
 use crate::{Binary, Slice, slice};
@@ -33,13 +33,6 @@ pub(crate) struct Entry<'c> {
     cfi: &'c Cfi,
     fde: Fde,
     debug_frame: Option<&'c DebugFrame<Slice>>,
-}
-
-/// What the table says about one address.
-pub(crate) enum Row {
-    Rule(Rule),
-    /// The function has no caller.
-    Root,
 }
 
 impl Cfi {
@@ -115,19 +108,19 @@ impl Entry<'_> {
         self.fde.initial_address()..self.fde.end_address()
     }
 
-    pub fn row(&self, address: u64, context: &mut UnwindContext<usize>) -> Option<Row> {
+    pub fn exit(&self, address: u64, context: &mut UnwindContext<usize>) -> Option<Exit> {
         match self.debug_frame {
-            Some(section) => self.row_in(section, address, context),
-            None => self.row_in(&self.cfi.eh_frame, address, context),
+            Some(section) => self.exit_in(section, address, context),
+            None => self.exit_in(&self.cfi.eh_frame, address, context),
         }
     }
 
-    fn row_in<S: UnwindSection<Slice>>(
+    fn exit_in<S: UnwindSection<Slice>>(
         &self,
         section: &S,
         address: u64,
         context: &mut UnwindContext<usize>,
-    ) -> Option<Row> {
+    ) -> Option<Exit> {
         let row = self.fde.unwind_info_for_address(section, &self.cfi.bases, context, address).ok()?;
         let code = |expression: UnwindExpression<usize>| Some(expression.get(section).ok()?.0.slice());
         let cfa = match *row.cfa() {
@@ -137,7 +130,7 @@ impl Entry<'_> {
             CfaRule::Expression(expression) => Cfa::Expression(code(expression)?),
         };
         if matches!(row.register(gimli::X86_64::RA), None | Some(RegisterRule::Undefined)) {
-            return Some(Row::Root);
+            return Some(Exit::Root);
         }
         let saved = row.registers().filter_map(|(register, rule)| {
             let register = Register::from_dwarf(*register)?;
@@ -154,6 +147,6 @@ impl Entry<'_> {
             };
             Some((register, saved))
         });
-        Some(Row::Rule(Rule { cfa, saved: saved.collect(), interrupted: self.fde.is_signal_trampoline() }))
+        Some(Exit::Table(Rule { cfa, saved: saved.collect(), interrupted: self.fde.is_signal_trampoline() }))
     }
 }

@@ -5,6 +5,7 @@
 //! lookup and a few reads.
 
 pub(crate) mod cfi;
+mod derive;
 mod places;
 pub(crate) mod rule;
 mod space;
@@ -13,6 +14,20 @@ mod walk;
 pub use places::{Place, Unwinder};
 pub use space::{AddressSpace, Backing, Mapping};
 pub use walk::{Ending, Step, Walk};
+
+use crate::generated::{Generated, Methods};
+
+/// What the unwinder asks about a process, the first time that it meets an address.
+pub trait Host {
+    /// Opens the file behind a mapping.
+    fn open(&mut self, mapping: &Mapping) -> Backing;
+
+    /// Describes an address in generated code, which is part of a call if `returned_to`.
+    fn generated(&mut self, address: u64, returned_to: bool) -> Option<Generated>;
+
+    /// Names the method that an interpreted frame points to.
+    fn interpreted(&mut self, method: u64) -> Option<std::sync::Arc<Methods>>;
+}
 
 /// The memory of a sampled thread.
 pub trait Memory {

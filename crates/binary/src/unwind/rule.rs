@@ -1,5 +1,7 @@
 //! How to get from one frame's registers to its caller's.
 
+use std::borrow::Cow;
+
 use gimli::{EvaluationResult, Location, Value};
 
 use super::Memory;
@@ -11,14 +13,14 @@ const SIGNAL_REGISTERS_OFFSET: i64 = 40;
 const MAX_EXPRESSION_STEPS: u32 = 200;
 
 /// How to compute the canonical frame address: the caller's stack pointer.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Cfa {
     Offset(Register, i64),
     Expression(&'static [u8]),
 }
 
 /// Where the caller's value of a register is.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Saved {
     Lost,
     AtCfa(i64),
@@ -29,12 +31,37 @@ pub(crate) enum Saved {
 }
 
 /// One row of an unwind table. Callee-saved registers that it does not list keep their values.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Rule {
     pub cfa: Cfa,
-    pub saved: Box<[(Register, Saved)]>,
+    pub saved: Cow<'static, [(Register, Saved)]>,
     /// The caller was interrupted by a signal, so its address is an instruction and not a return address.
     pub interrupted: bool,
+}
+
+/// The return address and the caller's frame pointer, where a call and `push rbp` put them.
+static LINKS: [(Register, Saved); 2] =
+    [(Register::RBP, Saved::AtCfa(-16)), (Register::RIP, Saved::AtCfa(-8))];
+
+/// The way from a place to its caller.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Exit {
+    /// A rule from an unwind table.
+    Table(Rule),
+    /// A rule that was worked out, whose result is to be checked.
+    Inferred(Rule),
+    /// A rule that leads to another stack, or to nothing.
+    OtherStack(Rule),
+    /// The frame pointer; but the innermost function may have no frame of its own.
+    FramePointer,
+    /// A frame of HotSpot's interpreter.
+    Interpreter,
+    /// There is no caller.
+    Root,
+    /// There is no caller if the frames below lie outside this library and the rule finds none.
+    RootUnless(Option<Rule>),
+    /// There is no rule.
+    Unknown,
 }
 
 /// Why a rule could not be applied.
@@ -47,9 +74,28 @@ pub(crate) enum Fault {
 
 impl Rule {
     /// For a function that keeps the caller's frame pointer and the return address at `rbp`.
-    pub fn frame_pointer() -> Self {
-        let saved = [(Register::RBP, Saved::AtCfa(-16)), (Register::RIP, Saved::AtCfa(-8))];
-        Self { cfa: Cfa::Offset(Register::RBP, 16), saved: saved.into(), interrupted: false }
+    pub const fn frame_pointer() -> Self {
+        Self { cfa: Cfa::Offset(Register::RBP, 16), saved: Cow::Borrowed(&LINKS), interrupted: false }
+    }
+
+    /// For a frame of this many bytes that ends with the same two.
+    pub const fn sized(bytes: i64) -> Self {
+        Self { cfa: Cfa::Offset(Register::RSP, bytes), saved: Cow::Borrowed(&LINKS), interrupted: false }
+    }
+
+    /// For a function that has pushed nothing.
+    pub const fn frameless() -> Self {
+        Self {
+            cfa: Cfa::Offset(Register::RSP, 8),
+            saved: Cow::Borrowed(LINKS.split_at(1).1),
+            interrupted: false,
+        }
+    }
+
+    /// For HotSpot's interpreter, which extends its caller's frame and notes where that ended before.
+    pub const fn interpreter() -> Self {
+        static SAVED: [(Register, Saved); 3] = [LINKS[0], LINKS[1], (Register::RSP, Saved::AtCfa(-24))];
+        Self { cfa: Cfa::Offset(Register::RBP, 16), saved: Cow::Borrowed(&SAVED), interrupted: false }
     }
 
     /// For the stub to which a signal handler returns, with the kernel's `ucontext_t` on top of the stack.
@@ -69,7 +115,7 @@ impl Rule {
         };
         let mut caller = frame.preserved();
         caller.set(Register::RSP, Some(cfa));
-        for &(register, saved) in &self.saved {
+        for &(register, saved) in self.saved.iter() {
             let value = match saved {
                 Saved::Lost => None,
                 // Compilers do not update the table as an epilogue pops: the register is already restored.

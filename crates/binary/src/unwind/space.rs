@@ -6,6 +6,7 @@ use std::sync::Arc;
 use dwell_profile::LocationId;
 use rustc_hash::FxHashMap;
 
+use super::Host;
 use crate::Binary;
 
 /// One executable mapping.
@@ -40,6 +41,8 @@ pub struct AddressSpace {
     mappings: BTreeMap<u64, (Mapping, Option<Backing>)>,
     /// The place of each address seen so far.
     pub(super) places: FxHashMap<u64, LocationId>,
+    /// The same for generated code, whose names can change.
+    pub(super) generated: FxHashMap<u64, LocationId>,
 }
 
 impl AddressSpace {
@@ -53,6 +56,7 @@ impl AddressSpace {
         }
         if !overlapping.is_empty() {
             self.places.retain(|address, _| !(new.start..new.end).contains(address));
+            self.generated.retain(|address, _| !(new.start..new.end).contains(address));
         }
         for (old, backing) in overlapping {
             self.mappings.remove(&old.start);
@@ -75,21 +79,27 @@ impl AddressSpace {
         current.into_iter().for_each(|mapping| self.map(mapping));
     }
 
+    /// Makes the names of generated code be asked for again.
+    pub fn forget_generated(&mut self) {
+        self.generated.clear();
+    }
+
+    /// The mappings, in order of address.
+    pub fn mappings(&self) -> impl Iterator<Item = &Mapping> {
+        self.mappings.values().map(|(mapping, _)| mapping)
+    }
+
     /// Whether any mapping covers `address`.
     pub fn covers(&self, address: u64) -> bool {
         self.mappings.range(..=address).next_back().is_some_and(|(_, (mapping, _))| address < mapping.end)
     }
 
     /// What backs `address`, and the offset of the address in it.
-    pub(super) fn resolve(
-        &mut self,
-        address: u64,
-        open: &mut dyn FnMut(&Mapping) -> Backing,
-    ) -> Option<(Backing, u64)> {
+    pub(super) fn resolve(&mut self, address: u64, host: &mut dyn Host) -> Option<(Backing, u64)> {
         let (_, (mapping, backing)) =
             self.mappings.range_mut(..=address).next_back().filter(|(_, (it, _))| address < it.end)?;
         Some((
-            backing.get_or_insert_with(|| open(mapping)).clone(),
+            backing.get_or_insert_with(|| host.open(mapping)).clone(),
             mapping.offset.wrapping_add(address - mapping.start),
         ))
     }

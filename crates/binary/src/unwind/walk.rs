@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use dwell_profile::{LocationId, marker};
 
-use super::Memory;
-use super::places::{Exit, Place, Unwinder};
-use super::rule::Fault;
-use super::space::{AddressSpace, Backing, Mapping};
+use super::places::{Place, Unwinder};
+use super::rule::{Exit, Fault, Rule};
+use super::space::AddressSpace;
+use super::{Host, Memory};
 use crate::arch::flow::Call;
 use crate::arch::{Register, Registers};
 
@@ -19,6 +19,13 @@ const SEARCH_BYTES: u64 = 128 << 10;
 const SEARCH_ATTEMPTS: u32 = 32;
 /// Stack arguments can lie between the part that a prologue reserves and the stack pointer.
 const ARGUMENT_BYTES: u64 = 64;
+
+/// How far below `rbp` an interpreted frame keeps its method.
+const METHOD_SLOT: u64 = 24;
+
+static FRAME_POINTER: Rule = Rule::frame_pointer();
+static FRAMELESS: Rule = Rule::frameless();
+static INTERPRETER: Rule = Rule::interpreter();
 
 /// One frame of a walk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,8 +61,8 @@ pub struct Walk<'a, M> {
     pub unwinder: &'a mut Unwinder,
     /// The thread's process.
     pub space: &'a mut AddressSpace,
-    /// Opens the file behind a mapping.
-    pub open: &'a mut dyn FnMut(&Mapping) -> Backing,
+    /// What is not known about that process yet.
+    pub host: &'a mut dyn Host,
     /// The thread's stack.
     pub memory: &'a mut M,
     /// The frames.
@@ -72,7 +79,7 @@ impl<M: Memory> Walk<'_, M> {
     }
 
     fn locate(&mut self, pc: u64, returned_to: bool) -> Option<LocationId> {
-        self.unwinder.locate(self.space, self.open, pc, returned_to)
+        self.unwinder.locate(self.space, self.host, pc, returned_to)
     }
 
     fn continue_from(
@@ -82,6 +89,9 @@ impl<M: Memory> Walk<'_, M> {
         attempts: &mut u32,
     ) -> Ending {
         loop {
+            if self.unwinder.known[location].exit == Exit::Interpreter {
+                location = self.method_of(&frame).unwrap_or(location);
+            }
             self.steps.push(Step { location, sp: frame.sp() });
             if self.steps.len() >= MAX_FRAMES {
                 return Ending::TooDeep;
@@ -105,24 +115,40 @@ impl<M: Memory> Walk<'_, M> {
         }
     }
 
+    fn method_of(&mut self, frame: &Registers) -> Option<LocationId> {
+        let method = self.memory.word(frame.get(Register::RBP)?.checked_sub(METHOD_SLOT)?)?;
+        self.unwinder.interpreted(self.space, self.host, method)
+    }
+
     fn is_root(&self, location: LocationId) -> bool {
         let binary = |location| match self.unwinder.place(location) {
             Place::Code(binary, _) => Some(Arc::as_ptr(binary)),
             _ => None,
         };
-        let called_out = self.steps.iter().any(|step| binary(step.location) != binary(location));
-        self.unwinder.known[location].may_be_root && called_out
+        match self.unwinder.known[location].exit {
+            Exit::RootUnless(_) => self.steps.iter().any(|step| binary(step.location) != binary(location)),
+            Exit::OtherStack(_) => true,
+            _ => false,
+        }
     }
 
     /// The caller's place and registers.
     #[inline]
     fn step(&mut self, location: LocationId, frame: &Registers) -> Result<(LocationId, Registers), Ending> {
-        let (rule, checked) = match &self.unwinder.known[location].exit {
-            Exit::Table(rule) => (rule, false),
-            Exit::Inferred(rule) => (rule, true),
-            Exit::Root => return Err(Ending::Root),
-            Exit::Unknown => return Err(Ending::NoRule),
+        let exit = &self.unwinder.known[location].exit;
+        let mut returns_at_once = || {
+            self.steps.len() == 1 && self.memory.word(frame.sp()).is_some_and(|top| self.space.covers(top))
         };
+        let (rule, checked) = match exit {
+            Exit::Table(rule) | Exit::OtherStack(rule) => (rule, false),
+            Exit::Inferred(rule) | Exit::RootUnless(Some(rule)) => (rule, true),
+            Exit::FramePointer if returns_at_once() => (&FRAMELESS, true),
+            Exit::FramePointer => (&FRAME_POINTER, true),
+            Exit::Interpreter => (&INTERPRETER, true),
+            Exit::Root => return Err(Ending::Root),
+            Exit::Unknown | Exit::RootUnless(None) => return Err(Ending::NoRule),
+        };
+        let same_stack = !rule.interrupted && !matches!(exit, Exit::OtherStack(_));
         let interrupted = rule.interrupted;
         let failure = |ending| if checked { Ending::NoRule } else { ending };
         let caller = rule.apply(frame, self.memory).map_err(|fault| match fault {
@@ -135,7 +161,7 @@ impl<M: Memory> Walk<'_, M> {
         }
         // `vfork` keeps its return address in a register, so the innermost frame can be empty.
         let least = frame.sp().saturating_add((self.steps.len() > 1).into());
-        if !interrupted && caller.sp() < least {
+        if same_stack && caller.sp() < least {
             return Err(failure(Ending::Implausible));
         }
         let place = self.locate(caller.pc(), !interrupted).ok_or(failure(Ending::Unmapped(caller.pc())))?;
@@ -223,7 +249,7 @@ impl Unwinder {
     pub fn cut(&mut self, ending: Ending, steps: &[Step]) -> LocationId {
         let code = match steps.last().map(|step| self.place(step.location)) {
             Some(Place::Code(binary, _)) => binary.name(),
-            _ => "code without a file",
+            _ => "generated code",
         };
         let note = match ending {
             Ending::NoRule => format!(

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use dwell_analysis::summary::Summary;
-use dwell_binary::DebugSearch;
+use dwell_binary::{DebugSearch, Debuginfod};
 use dwell_record::{Counter, Error, Options, Progress, SamplerChoice, Subject};
 use dwell_render::{numbers, text};
 
@@ -99,6 +99,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         duration: args.duration,
         paused: args.paused,
         debug: DebugSearch { folders: args.debug_dir, ..DebugSearch::default() },
+        debuginfod: Debuginfod::from_environment(if args.quiet { |_| {} } else { output::say }),
     };
     let live = args.pid.is_some() && !args.quiet && io::stderr().is_terminal();
     let recording = match dwell_record::record(&options, &mut |progress| show(&progress, live, args.quiet)) {

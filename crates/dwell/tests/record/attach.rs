@@ -43,8 +43,10 @@ fn new_threads_and_children_of_a_deleted_program_are_followed() {
 #[ignore = "needs root and unshare"]
 fn a_process_in_its_own_mount_and_pid_namespaces_has_its_names() {
     let lab = Lab::with("shares");
-    let script = "mkdir -p inside; mount -t tmpfs none inside; cp shares inside/app; exec inside/app service 0.5";
-    let mut service = spawn(lab.command(Setting::Plain, "unshare --mount --pid --fork --mount-proc sh -ec").arg(script));
+    let script =
+        "mkdir -p inside; mount -t tmpfs none inside; cp shares inside/app; exec inside/app service 0.5";
+    let mut service =
+        spawn(lab.command(Setting::Plain, "unshare --mount --pid --fork --mount-proc sh -ec").arg(script));
     expect_line(&mut service, "ready");
     let pid = lab.shell(&format!("cat /proc/{0}/task/{0}/children", service.id())).trim().parse().unwrap();
     profile_service(&lab, Setting::Plain, service, pid);
@@ -57,7 +59,10 @@ fn a_duration_ends_the_recording_and_so_does_the_end_of_the_process() {
     eventually(|| std::fs::read_dir(format!("/proc/{}/task", service.id())).unwrap().count() == 4);
     lab.record(Setting::Container, &format!("--duration 0.5 -p {}", service.id()));
     let report = lab.report("");
-    assert!((report.seconds("idle") - 1.5).abs() < 0.3 && (report.seconds("sleep_long") - 0.5).abs() < 0.1, "{report}");
+    assert!(
+        (report.seconds("idle") - 1.5).abs() < 0.3 && (report.seconds("sleep_long") - 0.5).abs() < 0.1,
+        "{report}"
+    );
     let mut dwell = attach(&lab, Setting::Container, "", service.id());
     service.kill().unwrap();
     assert!(dwell.wait().unwrap().success() && !service.wait().unwrap().success());
@@ -93,7 +98,10 @@ fn a_process_that_is_gone_or_already_traced_gets_a_clear_error() {
 fn someone_elses_process_gets_a_clear_error() {
     let lab = Lab::new();
     let mut theirs = spawn(&mut lab.command(Setting::Plain, "cat"));
-    assert_refused(&lab.recorder(Setting::User, &format!("-p {}", theirs.id())).output().unwrap(), "belongs to user root");
+    assert_refused(
+        &lab.recorder(Setting::User, &format!("-p {}", theirs.id())).output().unwrap(),
+        "belongs to user root",
+    );
     theirs.wait().unwrap();
 }
 
@@ -103,7 +111,10 @@ fn kernel_time_that_cannot_be_sampled_stays_in_the_total() {
     let lab = Lab::with("shares");
     lab.record(Setting::User, "--sampler perf -- ./shares phases 0.4");
     let report = lab.report("--metric cpu");
-    assert!((report.seconds("compute") - 0.4).abs() < 0.05 && report.seconds("[kernel time]") > 0.15, "{report}");
+    assert!(
+        (report.seconds("compute") - 0.4).abs() < 0.05 && report.seconds("[kernel time]") > 0.15,
+        "{report}"
+    );
 }
 
 #[test]
@@ -111,9 +122,15 @@ fn kernel_time_that_cannot_be_sampled_stays_in_the_total() {
 fn each_event_is_a_metric_of_its_own() {
     let lab = Lab::with("shares");
     for sampler in ["perf", "timer"] {
-        lab.record(Setting::Plain, &format!("--sampler {sampler} --event page-faults,context-switches -- ./shares faults 200000"));
+        lab.record(
+            Setting::Plain,
+            &format!("--sampler {sampler} --event page-faults,context-switches -- ./shares faults 200000"),
+        );
         let faults = lab.report("--metric page-faults");
-        assert!((faults.sum("inclusive", |name| name == "touch_pages") / 200_000.0 - 1.0).abs() < 0.1, "{faults}");
+        assert!(
+            (faults.sum("inclusive", |name| name == "touch_pages") / 200_000.0 - 1.0).abs() < 0.1,
+            "{faults}"
+        );
         let switches = lab.report("--metric context-switches");
         assert!((switches.sum("inclusive", |name| name == "nap") / 500.0 - 1.0).abs() < 0.2, "{switches}");
     }
@@ -123,8 +140,12 @@ fn each_event_is_a_metric_of_its_own() {
 #[ignore = "needs root"]
 fn a_hardware_counter_works_where_it_exists_and_is_refused_with_an_alternative_elsewhere() {
     let lab = Lab::with("shares");
-    let output = lab.recorder(Setting::Plain, "--event cycles,instructions -- ./shares pair").output().unwrap();
-    if ["cpu", "cpu_core"].iter().any(|unit| std::path::Path::new("/sys/bus/event_source/devices").join(unit).exists()) {
+    let output =
+        lab.recorder(Setting::Plain, "--event cycles,instructions -- ./shares pair").output().unwrap();
+    if ["cpu", "cpu_core"]
+        .iter()
+        .any(|unit| std::path::Path::new("/sys/bus/event_source/devices").join(unit).exists())
+    {
         lab.report("--metric cycles").assert_share("left", 0.5, 0.1);
         lab.report("--metric instructions").assert_share("left", 0.5, 0.15);
     } else {

@@ -20,11 +20,17 @@ fn a_recording_that_cannot_start_runs_nothing_and_keeps_the_last_one() {
         ("-o /dev/full -- echo ran", "No space left"),
     ];
     for (arguments, cause) in cases {
-        assert_refused(&lab.command(Setting::Plain, &format!("./dwell record {arguments}")).output().unwrap(), cause);
+        assert_refused(
+            &lab.command(Setting::Plain, &format!("./dwell record {arguments}")).output().unwrap(),
+            cause,
+        );
     }
     let denied = lab.command(Setting::Container, "./dwell record -o new --sampler perf -- echo ran").output();
     assert_refused(&denied.unwrap(), "perf_event_open is denied");
-    assert_eq!(lab.shell("cat profile.dwell; ls -A"), "precious\nconfine\ndwell\nplain\nprofile.dwell\nshebang\n");
+    assert_eq!(
+        lab.shell("cat profile.dwell; ls -A"),
+        "precious\nconfine\ndwell\nplain\nprofile.dwell\nshebang\n"
+    );
 }
 
 #[test]
@@ -39,9 +45,19 @@ fn a_new_recording_keeps_the_one_before() {
 fn a_file_that_is_no_profile_gets_one_line() {
     let lab = Lab::new();
     lab.shell("./dwell record -q -o good -- true; head -c 20 good > cut; : > empty");
-    let cases = [("", "dwell record"), ("absent", "No such file"), ("empty", "empty"), ("cut", "cut short"), (".", "directory"), ("confine", "confine")];
+    let cases = [
+        ("", "dwell record"),
+        ("absent", "No such file"),
+        ("empty", "empty"),
+        ("cut", "cut short"),
+        (".", "directory"),
+        ("confine", "confine"),
+    ];
     for (file, cause) in cases {
-        assert_refused(&lab.command(Setting::Plain, &format!("./dwell report {file}")).output().unwrap(), cause);
+        assert_refused(
+            &lab.command(Setting::Plain, &format!("./dwell report {file}")).output().unwrap(),
+            cause,
+        );
     }
 }
 
@@ -60,16 +76,22 @@ fn when_dwell_is_killed_the_program_goes_on_and_the_file_opens() {
     let lab = Lab::with("harmless");
     let ptrace = (Setting::Container, "--sampler ptrace");
     for (setting, options) in MAIN_SETTINGS.map(|setting| (setting, "")).into_iter().chain([ptrace]) {
-        let mut dwell = spawn(lab.recorder(setting, &format!("{options} -- ./harmless survive")).process_group(0));
+        let mut dwell =
+            spawn(lab.recorder(setting, &format!("{options} -- ./harmless survive")).process_group(0));
         expect_line(&mut dwell, "ready");
         eventually(|| lab.report("--by state").share("waiting in read") > 0.0);
         dwell.kill().unwrap();
-        let (mut stdout, mut stderr, mut rest) = (dwell.stdout.take().unwrap(), dwell.stderr.take().unwrap(), String::new());
+        let (mut stdout, mut stderr, mut rest) =
+            (dwell.stdout.take().unwrap(), dwell.stderr.take().unwrap(), String::new());
         dwell.wait().unwrap();
         stdout.read_to_string(&mut rest).unwrap();
         stderr.read_to_string(&mut rest).unwrap();
         assert_eq!(rest, "survived\n");
         let report = lab.report("--metric cpu");
-        assert!((report.seconds("work") - 0.2).abs() < 0.04 && report.0["notes"].to_string().contains("unfinished"), "{report}");
+        assert!(
+            (report.seconds("work") - 0.2).abs() < 0.04
+                && report.0["notes"].to_string().contains("unfinished"),
+            "{report}"
+        );
     }
 }

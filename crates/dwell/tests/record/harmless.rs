@@ -46,7 +46,8 @@ fn five_hundred_short_processes_are_all_counted_under_one_module() {
         let report = lab.report("--metric cpu");
         assert!((report.seconds("burn") - 1.0).abs() < 0.25, "{report}");
         assert_eq!(report.rows().iter().filter(|row| row["name"] == "main").count(), 1);
-        let mut pids: Vec<_> = lab.report("--by process").rows().iter().map(|row| row["id"].as_u64()).collect();
+        let mut pids: Vec<_> =
+            lab.report("--by process").rows().iter().map(|row| row["id"].as_u64()).collect();
         pids.sort_unstable();
         pids.dedup();
         assert!(pids.len() > 150, "{} processes", pids.len());
@@ -67,7 +68,9 @@ fn a_static_child_is_sampled_although_the_timer_cannot_enter_it() {
 fn however_the_program_ends_its_status_is_kept_and_its_profile_usable() {
     let lab = Lab::with("harmless");
     for setting in MAIN_SETTINGS {
-        for (case, status) in [("exit", 3), ("_exit", 4), ("raise 6", 134), ("raise 15", 143), ("raise 9", 137)] {
+        for (case, status) in
+            [("exit", 3), ("_exit", 4), ("raise 6", 134), ("raise 15", 143), ("raise 9", 137)]
+        {
             let output = lab.recorder(setting, &format!("-q -- ./harmless {case}")).output().unwrap();
             assert_eq!((output.status.code(), text(&output.stderr)), (Some(status), String::new()));
             lab.assert_path("--metric cpu", "main;work", 0.9);
@@ -80,7 +83,9 @@ fn streams_descriptors_limits_and_signals_are_those_of_a_plain_run() {
     let lab = Lab::new();
     let script = "cat; ls /proc/self/fd; ulimit -n; cat /proc/self/timerslack_ns; grep -E 'Sig(Blk|Ign)' /proc/self/status >&2";
     for setting in MAIN_SETTINGS {
-        let run = |mut command: std::process::Command| command.arg(script).stdin(std::fs::File::open("/etc/passwd").unwrap()).output().unwrap();
+        let run = |mut command: std::process::Command| {
+            command.arg(script).stdin(std::fs::File::open("/etc/passwd").unwrap()).output().unwrap()
+        };
         assert_eq!(run(lab.recorder(setting, "-q -- sh -c")), run(lab.command(setting, "sh -c")));
     }
 }

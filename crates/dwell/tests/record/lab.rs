@@ -44,7 +44,9 @@ impl Lab {
         // Like /tmp, so that the timer's library may live below it.
         fs::set_permissions(lab.path(""), Permissions::from_mode(0o1777)).unwrap();
         let dwell = env!("CARGO_BIN_EXE_dwell");
-        fs::hard_link(dwell, lab.path("dwell")).or_else(|_| fs::copy(dwell, lab.path("dwell")).map(drop)).unwrap();
+        fs::hard_link(dwell, lab.path("dwell"))
+            .or_else(|_| fs::copy(dwell, lab.path("dwell")).map(drop))
+            .unwrap();
         lab.build("cc", "confine.c", "confine");
         lab
     }
@@ -91,7 +93,12 @@ impl Lab {
     /// Records a program that must succeed.
     pub fn record(&self, setting: Setting, arguments: &str) -> Output {
         let output = self.recorder(setting, arguments).output().unwrap();
-        assert!(output.status.success(), "{setting:?} {arguments}: {}\n{}", output.status, text(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{setting:?} {arguments}: {}\n{}",
+            output.status,
+            text(&output.stderr)
+        );
         output
     }
 
@@ -109,8 +116,13 @@ impl Lab {
             total += value;
             matching += if format!(";{stack};").contains(&format!(";{frames};")) { value } else { 0.0 };
         }
-        let shown: Vec<_> = folded.lines().map(|line| &line[..line.floor_char_boundary(400)]).take(40).collect();
-        assert!(matching >= least * total && total > 0.0, "{frames} has {matching} of {total}:\n{}", shown.join("\n"));
+        let shown: Vec<_> =
+            folded.lines().map(|line| &line[..line.floor_char_boundary(400)]).take(40).collect();
+        assert!(
+            matching >= least * total && total > 0.0,
+            "{frames} has {matching} of {total}:\n{}",
+            shown.join("\n")
+        );
     }
 }
 
@@ -123,7 +135,11 @@ impl Report {
 
     /// The sum of one field over the rows whose name `wanted` accepts.
     pub fn sum(&self, field: &str, wanted: impl Fn(&str) -> bool) -> f64 {
-        self.rows().iter().filter(|row| wanted(row["name"].as_str().unwrap())).map(|row| row[field].as_f64().unwrap()).sum()
+        self.rows()
+            .iter()
+            .filter(|row| wanted(row["name"].as_str().unwrap()))
+            .map(|row| row[field].as_f64().unwrap())
+            .sum()
     }
 
     pub fn share(&self, name: &str) -> f64 {
@@ -148,7 +164,10 @@ impl Report {
 impl std::fmt::Display for Report {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         writeln!(f, "sampler {}, total {}, notes {}", self.0["sampler"], self.0["total"], self.0["notes"])?;
-        self.rows().iter().take(30).try_for_each(|row| writeln!(f, "{:.3} {}", row["share"].as_f64().unwrap(), row["name"]))
+        self.rows()
+            .iter()
+            .take(30)
+            .try_for_each(|row| writeln!(f, "{:.3} {}", row["share"].as_f64().unwrap(), row["name"]))
     }
 }
 
@@ -158,7 +177,8 @@ pub fn text(bytes: &[u8]) -> String {
 
 /// What a test program measured itself.
 pub fn measured(output: &Output) -> HashMap<String, f64> {
-    let pair = |line: &str| line.split_once(' ').map(|(name, value)| (name.to_owned(), value.parse().unwrap()));
+    let pair =
+        |line: &str| line.split_once(' ').map(|(name, value)| (name.to_owned(), value.parse().unwrap()));
     text(&output.stdout).lines().filter_map(pair).collect()
 }
 

@@ -4,6 +4,7 @@ mod attach;
 mod faults;
 mod harmless;
 mod lab;
+mod runtimes;
 mod shares;
 mod stacks;
 mod symbols;

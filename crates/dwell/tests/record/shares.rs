@@ -15,7 +15,10 @@ fn computing_kernel_work_sleeps_locks_and_pipes_get_their_true_shares() {
         lab.assert_path("--thread shares --state futex", "main;wait_for_lock", 0.99);
         lab.assert_path("--thread shares --state read", "main;read_pipe", 0.9);
         let states = lab.report("--by state --focus sleep_long");
-        assert!(states.sum("share", |name| name.starts_with("waiting in") && name.contains("nanosleep")) > 0.9, "{states}");
+        assert!(
+            states.sum("share", |name| name.starts_with("waiting in") && name.contains("nanosleep")) > 0.9,
+            "{states}"
+        );
     }
 }
 
@@ -28,7 +31,10 @@ fn two_equally_busy_threads_read_half_each_and_the_sampler_is_named() {
         report.assert_share("left", 0.5, 0.03);
         report.assert_share("right", 0.5, 0.03);
         assert!((report.number("total") / 1e9 - 0.8).abs() < 0.03, "{report}");
-        assert!(summary.contains(&format!("the {} sampler", report.0["sampler"].as_str().unwrap())), "{summary}");
+        assert!(
+            summary.contains(&format!("the {} sampler", report.0["sampler"].as_str().unwrap())),
+            "{summary}"
+        );
     }
 }
 
@@ -39,7 +45,10 @@ fn two_threads_on_one_cpu_are_runnable_half_of_the_time() {
         let script = "taskset -c \"$(taskset -cp $$ | sed 's/.*[ ,-]//')\" ./shares pair";
         assert!(lab.recorder(setting, "-q -- sh -c").arg(script).status().unwrap().success());
         let states = lab.report("--by state --focus left");
-        assert!(states.share("runnable") > 0.4 && states.share("runnable") + states.share("running") > 0.99, "{states}");
+        assert!(
+            states.share("runnable") > 0.4 && states.share("runnable") + states.share("running") > 0.99,
+            "{states}"
+        );
     }
 }
 
@@ -64,7 +73,14 @@ fn two_copies_of_one_program_keep_their_own_hot_functions() {
         report.assert_share("leaf", 0.5, 0.04);
         report.assert_share("in_vdso", 0.5, 0.04);
         let processes = lab.report("--metric cpu --by process");
-        assert_eq!(processes.rows().iter().filter(|row| row["name"].as_str().unwrap().starts_with("stacks (")).count(), 2);
+        assert_eq!(
+            processes
+                .rows()
+                .iter()
+                .filter(|row| row["name"].as_str().unwrap().starts_with("stacks ("))
+                .count(),
+            2
+        );
     }
 }
 
@@ -73,8 +89,14 @@ fn an_idle_pool_is_counted_and_does_not_drown_the_summary() {
     let lab = Lab::with("shares");
     for setting in MAIN_SETTINGS {
         let summary = text(&lab.record(setting, "-- ./shares pool 1 200").stderr);
-        assert!(summary.lines().count() < 24 && summary.lines().all(|line| line.chars().count() <= 80), "{summary}");
-        assert!(summary.contains("compute") && summary.contains("×200") && !summary.contains("_start"), "{summary}");
+        assert!(
+            summary.lines().count() < 24 && summary.lines().all(|line| line.chars().count() <= 80),
+            "{summary}"
+        );
+        assert!(
+            summary.contains("compute") && summary.contains("×200") && !summary.contains("_start"),
+            "{summary}"
+        );
         let report = lab.report("");
         assert!((report.seconds("idle") / report.seconds("main") / 200.0 - 1.0).abs() < 0.1, "{report}");
     }

@@ -71,7 +71,9 @@ fn unusual_frames_are_crossed() {
         ("alloca-wait", "--state waiting --hide '[guessed]'", "main;variable_frame;sleeper"),
         ("huge-frame", "--metric cpu --hide '[stitched]'", "main;huge_frame;leaf"),
     ];
-    for (setting, (case, selection, path)) in MAIN_SETTINGS.into_iter().flat_map(|it| cases.map(|case| (it, case))) {
+    for (setting, (case, selection, path)) in
+        MAIN_SETTINGS.into_iter().flat_map(|it| cases.map(|case| (it, case)))
+    {
         lab.record(setting, &format!("-- ./stacks {case}"));
         lab.assert_path(selection, path, 0.93);
     }
@@ -97,7 +99,11 @@ fn ten_thousand_frames_reach_main_and_only_a_late_read_is_marked() {
         report.assert_share("main", 1.0, 0.01);
         report.assert_share("recurse", 1.0, 1e-9);
         report.assert_share("[stitched]", if report.0["sampler"] == "timer" { 0.0 } else { 1.0 }, 0.01);
-        lab.assert_path("--metric cpu --focus leaf --hide '[stitched]'", &format!("main;{}leaf", "recurse;".repeat(10_001)), 0.99);
+        lab.assert_path(
+            "--metric cpu --focus leaf --hide '[stitched]'",
+            &format!("main;{}leaf", "recurse;".repeat(10_001)),
+            0.99,
+        );
     }
 }
 

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use dwell_binary::unwind::Place;
-use dwell_binary::{Binary, KernelSymbols, Symbolizer};
+use dwell_binary::{Binary, Debuginfod, KernelSymbols, Symbolizer};
 use dwell_profile::{
     Activity, Builder, Id, Location, LocationId, Metric, Note, Profile, Sample, Samples, StackId, State,
     StateId, Table, ThreadId,
@@ -29,6 +29,7 @@ type Extent = (usize, u64);
 pub struct Assembler {
     builder: Builder,
     origin: u64,
+    debuginfod: Option<Debuginfod>,
     symbolizers: Vec<(Arc<Binary>, Symbolizer)>,
     kernel: Option<KernelSymbols>,
     extents: Table<LocationId, Option<Extent>>,
@@ -41,12 +42,13 @@ pub struct Assembler {
 }
 
 impl Assembler {
-    pub fn new(metrics: Vec<Metric>, origin: u64) -> Self {
+    pub fn new(metrics: Vec<Metric>, debuginfod: Option<Debuginfod>, origin: u64) -> Self {
         let (symbolizers, kernel, extents, heat, running_samples, states, sums, unwritten) =
             Default::default();
         Self {
             builder: Builder::new(metrics),
             origin,
+            debuginfod,
             symbolizers,
             kernel,
             extents,
@@ -92,7 +94,11 @@ impl Assembler {
             Place::Code(binary, address) => {
                 let known = self.symbolizers.iter().rposition(|(known, _)| Arc::ptr_eq(known, &binary));
                 let index = known.unwrap_or_else(|| {
-                    self.symbolizers.push((binary.clone(), Symbolizer::new(binary.clone(), builder)));
+                    let completed = self.debuginfod.as_mut().and_then(|client| client.complete(&binary));
+                    self.symbolizers.push((
+                        binary.clone(),
+                        Symbolizer::new(completed.map_or_else(|| binary.clone(), Arc::new), builder),
+                    ));
                     let refusal = |path: &std::path::Path| {
                         format!(
                             "{} was not used: it is from another build of {}.",
@@ -109,6 +115,7 @@ impl Assembler {
                 extent = symbolizer.extent(address).map(|range| (index, range.start));
                 symbolizer.location(address, builder)
             }
+            Place::Generated(methods) => methods.location(builder),
             Place::Kernel(address) => self.kernel.get_or_insert_default().location(address, builder),
             Place::Marker(name, note) => {
                 let about = Some(LocationId::new(builder.profile.locations.len()));

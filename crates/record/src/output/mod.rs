@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 
+use dwell_binary::Debuginfod;
 use dwell_binary::unwind::Place;
 use dwell_profile::file::Writer;
 use dwell_profile::{Metric, Process, ProcessId, Profile, Run, StackId, StackNode, Thread, ThreadId};
@@ -52,13 +53,14 @@ impl Output {
     pub fn start(
         writer: Writer<impl Write + Send + 'static>,
         metrics: Vec<Metric>,
+        debuginfod: Option<Debuginfod>,
         origin: u64,
     ) -> io::Result<Self> {
         // Demangling recurses as deeply as templates nest.
         const STACK_BYTES: usize = 16 << 20;
         let ((batches, received), failed) = (mpsc::channel(), Arc::new(AtomicBool::new(false)));
         let alarm = failed.clone();
-        let work = move || write_all(writer, Assembler::new(metrics, origin), &received, &alarm);
+        let work = move || write_all(writer, Assembler::new(metrics, debuginfod, origin), &received, &alarm);
         let thread =
             std::thread::Builder::new().name("dwell-output".into()).stack_size(STACK_BYTES).spawn(work)?;
         Ok(Self { batches, thread, failed })

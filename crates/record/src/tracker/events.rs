@@ -74,6 +74,7 @@ impl Tracker {
             self.processes.get_disjoint_mut([&parent, &task.pid])
         } {
             (child.image, child.preloaded) = (parent.image.clone(), parent.preloaded);
+            child.image.runtimes.forked();
         }
         self.eventful = time;
     }
@@ -120,6 +121,7 @@ impl Tracker {
             self.threads.get_mut(&task.tid).expect("it is followed").ledger = ledger;
         }
         self.batch.name_process(id, task.pid, &name);
+        self.litter.watch(task.pid);
         self.processes.insert(
             task.pid,
             super::Process { id, image: Image::default(), preloaded: source == Source::Timer },

@@ -10,6 +10,7 @@ use crate::clock::MILLISECOND;
 
 /// The clocks lag by a tick, and under load by more. A balance below this waits for later observations.
 const CARRIED: u64 = 40 * MILLISECOND;
+const LONGEST_CALL: u64 = 1500 * MILLISECOND;
 /// Samples stand for at most this many times their nominal weight.
 const STRETCH: u64 = 2;
 /// A wait seen only once may stand for this many others that were too short to catch.
@@ -215,7 +216,8 @@ impl Ledger {
         self.running -=
             divide(self.running.min(most), self.samples.iter_mut().map(|row| &mut row.amount), nominal);
         self.paid.append(&mut self.samples);
-        if closing || self.running > CARRIED {
+        // The timer's sample of a long system call comes only when that returns.
+        if closing || self.running > if division == Division::Ticks { LONGEST_CALL } else { CARRIED } {
             let amount = std::mem::take(&mut self.running);
             self.paid.push(self.row(None, Cost::Running, amount));
         }

@@ -4,6 +4,7 @@ mod binaries;
 mod events;
 pub mod ledger;
 mod memory;
+mod runtimes;
 mod stacks;
 mod watch;
 
@@ -17,6 +18,7 @@ pub use self::watch::Watcher;
 use crate::output::Batch;
 use crate::procfs::{Probe, Task};
 use crate::samplers::Source;
+use crate::target::managed::{JAVA_FLAGS, Litter};
 
 struct Process {
     id: ProcessId,
@@ -53,6 +55,9 @@ pub struct Tracker {
     threads: FxHashMap<u32, Thread>,
     stacks: Stacks,
     pool: Pool,
+    litter: Litter,
+    /// The user has been told how a JVM could give better stacks.
+    advised: bool,
     batch: Batch,
     /// How many ids have been given out.
     process_count: usize,
@@ -69,7 +74,7 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    pub fn new(binaries: Binaries, source: Source, period: u64, paused: bool) -> Self {
+    pub fn new(binaries: Binaries, litter: Litter, source: Source, period: u64, paused: bool) -> Self {
         let (processes, threads, pool, batch, process_count, thread_count, eventful, cpu, samples) =
             Default::default();
         let stacks = Stacks::new(binaries);
@@ -78,6 +83,8 @@ impl Tracker {
             threads,
             stacks,
             pool,
+            litter,
+            advised: false,
             batch,
             process_count,
             thread_count,
@@ -134,6 +141,7 @@ impl Tracker {
     fn add_thread(&mut self, task: Task, clocks: Clocks, name: String) {
         if !self.processes.contains_key(&task.pid) {
             let id = self.new_process_id(task.pid, &name);
+            self.litter.watch(task.pid);
             self.processes.insert(task.pid, Process { id, image: Image::default(), preloaded: false });
         }
         let process = self.processes[&task.pid].id;
@@ -162,6 +170,7 @@ impl Tracker {
     pub fn rename_process(&mut self, pid: u32) {
         if let Some((process, name)) = self.processes.get(&pid).zip(Task::main(pid).name()) {
             self.batch.name_process(process.id, pid, &name);
+            self.litter.watch(pid);
             self.rename(pid, name);
         }
     }
@@ -191,7 +200,24 @@ impl Tracker {
         self.send(rows, Some(Source::Timer));
         self.threads.retain(|_, thread| thread.end.is_none() || thread.task.exists());
         let alive: rustc_hash::FxHashSet<_> = self.threads.values().map(|thread| thread.task.pid).collect();
-        self.processes.retain(|pid, _| alive.contains(pid));
+        self.advise_on_java();
+        self.processes.extract_if(|pid, _| !alive.contains(pid)).for_each(|(pid, _)| self.litter.clear(pid));
+    }
+
+    fn advise_on_java(&mut self) {
+        let Some((&pid, _)) =
+            self.processes.iter().find(|(_, it)| !self.advised && it.image.runtimes.has_jvm())
+        else {
+            return;
+        };
+        self.advised = true;
+        let words = Task::main(pid).command_line();
+        if words.len() > 1 && !words.iter().any(|word| word == JAVA_FLAGS[1]) {
+            self.batch.notes.push(format!(
+                "For exact times of inlined Java methods, run java with {}.",
+                JAVA_FLAGS.join(" ")
+            ));
+        }
     }
 
     fn settle_thread(&mut self, tid: u32, closing: bool) {

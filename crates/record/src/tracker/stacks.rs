@@ -6,6 +6,7 @@ use dwell_profile::{LocationId, StackId, StackNode, StackTree, marker};
 
 use super::binaries::Binaries;
 use super::memory::StackMemory;
+use super::runtimes::{ProcessHost, Runtimes};
 use crate::clock::{self, MILLISECOND};
 use crate::procfs::Task;
 use crate::samplers::timer;
@@ -17,6 +18,7 @@ const FRUITLESS_PAUSE: u64 = 100 * MILLISECOND;
 #[derive(Clone, Default)]
 pub struct Image {
     pub space: AddressSpace,
+    pub runtimes: Runtimes,
     /// A mapping may have been replaced by another.
     pub stale: bool,
     next_refresh: u64,
@@ -101,15 +103,22 @@ impl Stacks {
     ) -> Unwound {
         self.steps.clear();
         let mut memory = StackMemory::new(task, registers.sp(), copy, at_rest, &mut self.buffer);
-        let open = &mut |mapping: &_| self.binaries.open(task, mapping);
+        image.runtimes.catch_up(task, &mut image.space, &mut self.binaries);
+        let mut host = ProcessHost {
+            task,
+            binaries: &mut self.binaries,
+            runtimes: &mut image.runtimes,
+            too_early: false,
+        };
         let mut walk = Walk {
             unwinder: &mut self.unwinder,
             space: &mut image.space,
-            open,
+            host: &mut host,
             memory: &mut memory,
             steps: &mut self.steps,
         };
-        Unwound { ending: walk.run(registers), reads: memory.reads }
+        let unwound = Unwound { ending: walk.run(registers), reads: memory.reads };
+        if host.too_early { self.walk(task, image, registers, copy, at_rest) } else { unwound }
     }
 
     /// Where live memory had moved on, takes the outer frames from the last deep stack through the same frame.

@@ -1,0 +1,15 @@
+// A hot loop under a known caller.
+function hot(value) {
+  const end = Date.now() + 1500;
+  while (Date.now() < end) {
+    for (let round = 0; round < 1e6; round++) value = (Math.imul(value, 1103515245) + 12345) | 0;
+  }
+  return value;
+}
+
+function caller() {
+  return hot(1) + 1;
+}
+
+caller();
+console.log(process.pid);
