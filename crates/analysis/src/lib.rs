@@ -8,6 +8,7 @@
 pub mod annotate;
 pub mod butterfly;
 mod calls;
+mod check;
 pub mod diff;
 pub mod draw;
 mod filter;
@@ -22,6 +23,7 @@ pub mod summary;
 pub mod tree;
 mod weight;
 
+pub use check::Check;
 pub use filter::Filter;
 pub use gaps::Gap;
 pub use measure::{Measure, Step};

@@ -28,8 +28,8 @@ const IDLE_SHARE: f64 = 0.9;
 /// Modules that only relay a wait which the program asked for.
 const RUNTIME_MODULES: [&str; 6] = ["libc.so", "libc-", "libpthread", "ld-", "libstdc++", "libc++"];
 /// The same for language libraries that are linked into the program.
-const RUNTIME_SCOPES: [&str; 9] =
-    ["java.", "jdk.", "sun.", "std::", "core::", "alloc::", "<std::", "<core::", "__gthread"];
+const RUNTIME_SCOPES: [&str; 10] =
+    ["runtime.", "java.", "jdk.", "sun.", "std::", "core::", "alloc::", "<std::", "<core::", "__gthread"];
 /// Frames that only start a program or thread.
 const STARTERS: [&str; 7] = [
     "_start",

@@ -10,6 +10,7 @@
 //! kernel clocks among what was seen. All of that happens while the program runs.
 
 mod clock;
+pub mod doctor;
 mod error;
 mod options;
 mod output;

@@ -87,7 +87,7 @@ impl GoTable {
 
     fn function(&self, index: usize) -> Option<GoFunction<'_>> {
         let field = |index: usize, offset| u32_at(self.entries().get(index)?.as_slice(), offset);
-let start = |index| Some(self.text.wrapping_add(field(index, 0)?.into()));
+        let start = |index| Some(self.text.wrapping_add(field(index, 0)?.into()));
         let record = self.functions.get(field(index, 4)? as usize..)?;
         Some(GoFunction { table: self, range: start(index)?..start(index + 1)?, record })
     }

@@ -23,6 +23,12 @@ impl Default for KernelSymbols {
 }
 
 impl KernelSymbols {
+    /// Whether this user may see the kernel's addresses.
+    pub fn are_visible() -> bool {
+        let mut kernel = Self::default();
+        kernel.read_past(0);
+        !kernel.symbols.is_empty()
+    }
     /// Describes an address. The location has its offset in the function, which hides the kernel's layout.
     pub fn location(&mut self, address: u64, builder: &mut Builder) -> Location {
         self.read_past(address);

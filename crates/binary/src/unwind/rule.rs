@@ -119,7 +119,11 @@ impl Rule {
             let value = match saved {
                 Saved::Lost => None,
                 // Compilers do not update the table as an epilogue pops: the register is already restored.
-                Saved::AtCfa(offset) if cfa.wrapping_add_signed(offset) < frame.sp() => frame.get(register),
+                Saved::AtCfa(offset)
+                    if (cfa.wrapping_add_signed(offset).wrapping_add(1)..cfa).contains(&frame.sp()) =>
+                {
+                    frame.get(register)
+                }
                 Saved::AtCfa(offset) => memory.word(cfa.wrapping_add_signed(offset)),
                 Saved::CfaPlus(offset) => Some(cfa.wrapping_add_signed(offset)),
                 Saved::In(other) => frame.get(other),

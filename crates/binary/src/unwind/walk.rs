@@ -13,6 +13,8 @@ use crate::arch::{Register, Registers};
 
 /// The most frames on one stack: 16 MiB of the smallest frames.
 const MAX_FRAMES: usize = 1 << 20;
+/// A walk that moves down to another stack more often than this is going round in circles.
+const MAX_SWITCHES: u32 = 256;
 /// How far above the stack pointer a lost frame pointer is sought.
 const SEARCH_BYTES: u64 = 128 << 10;
 /// How many candidates for lost frame pointers one walk may follow.
@@ -88,6 +90,7 @@ impl<M: Memory> Walk<'_, M> {
         mut frame: Registers,
         attempts: &mut u32,
     ) -> Ending {
+        let mut switches = 0;
         loop {
             if self.unwinder.known[location].exit == Exit::Interpreter {
                 location = self.method_of(&frame).unwrap_or(location);
@@ -110,6 +113,10 @@ impl<M: Memory> Walk<'_, M> {
             };
             if self.memory.is_late() != was_late {
                 self.steps.push(Step { location: self.unwinder.stitched(), sp: frame.sp() });
+            }
+            switches += u32::from(next.1.sp() <= frame.sp());
+            if switches > MAX_SWITCHES {
+                return Ending::Implausible;
             }
             (location, frame) = next;
         }

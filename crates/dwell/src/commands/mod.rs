@@ -3,6 +3,7 @@
 mod annotate;
 mod butterfly;
 mod diff;
+mod doctor;
 mod export;
 mod flame;
 mod graph;
@@ -28,6 +29,7 @@ pub enum Command {
     Flame(flame::Args),
     Diff(diff::Args),
     Export(export::Args),
+    Doctor(doctor::Args),
 }
 
 impl Command {
@@ -43,6 +45,7 @@ impl Command {
             Self::Graph(args) => graph::run(&args)?,
             Self::Flame(args) => flame::run(&args)?,
             Self::Diff(args) => diff::run(&args)?,
+            Self::Doctor(args) => doctor::run(&args)?,
             Self::Export(args) => export::run(&args)?,
         }
         Ok(ExitCode::SUCCESS)

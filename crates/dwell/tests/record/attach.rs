@@ -152,3 +152,42 @@ fn a_hardware_counter_works_where_it_exists_and_is_refused_with_an_alternative_e
         assert_refused(&output, "no such hardware counter; leave out --event");
     }
 }
+
+#[test]
+fn doctor_says_what_is_denied_and_how_to_unlock_it() {
+    let lab = Lab::new();
+    let output = lab.command(Setting::Container, "./dwell doctor --json").output().unwrap();
+    let found: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let check =
+        |name: &str| found["checks"].as_array().unwrap().iter().find(|check| check["name"] == name).unwrap();
+    assert!(
+        check("timer")["works"] == true
+            && check("perf")["works"] == false
+            && check("cycles")["works"] == false
+    );
+    assert!(check("perf")["text"].to_string().contains("PERFMON"));
+    assert!(lab.shell("COLUMNS=80 ./dwell doctor").lines().all(|line| line.chars().count() <= 80));
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn two_hundred_rounds_of_attaching_leave_redis_answering() {
+    let lab = Lab::new();
+    let mut redis = spawn(
+        &mut lab.command(Setting::Container, "redis-server --port 0 --unixsocket redis.sock --logfile log"),
+    );
+    eventually(|| lab.path("redis.sock").exists());
+    let mut load = spawn(
+        &mut lab
+            .command(Setting::Plain, "redis-benchmark -s redis.sock -n 100000000 -c 8 --csv incr counter"),
+    );
+    for setting in SETTINGS.into_iter().cycle().take(200) {
+        lab.record(setting, &format!("--duration 20ms -p {}", redis.id()));
+    }
+    assert_eq!(lab.shell("redis-cli -s redis.sock ping"), "PONG\n");
+    assert!(load.try_wait().unwrap().is_none(), "the client gave up");
+    load.kill().unwrap();
+    redis.kill().unwrap();
+    redis.wait().unwrap();
+    assert!(!text(&load.wait_with_output().unwrap().stderr).contains("rror"));
+}

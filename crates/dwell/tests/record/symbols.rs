@@ -1,6 +1,6 @@
 //! Addresses get the right names and lines, from wherever the debug data is.
 
-use crate::lab::{Lab, MAIN_SETTINGS, Setting, source, text};
+use crate::lab::{Lab, MAIN_SETTINGS, Setting, eventually, source, spawn, text};
 
 const STRIP: &str = "objcopy --only-keep-debug stacks stacks.debug; strip stacks";
 
@@ -133,4 +133,39 @@ fn threads_that_throw_load_and_backtrace_finish_and_have_cpp_names() {
         }
         lab.assert_path("", "main;demo::wait_for_nothing(int)", 0.15);
     }
+}
+
+#[test]
+#[ignore = "needs debuginfod"]
+fn debuginfod_is_asked_once_and_a_silent_server_is_given_up() {
+    let lab = Lab::with("stacks");
+    lab.shell(&format!("{STRIP}; mkdir served; mv stacks.debug served"));
+    let record = |port: u16| {
+        let mut dwell = lab.recorder(Setting::Plain, "-- ./stacks plain 0.2");
+        dwell
+            .env("DEBUGINFOD_URLS", format!("http://127.0.0.1:{port}"))
+            .env("DEBUGINFOD_TIMEOUT", "1")
+            .env("NO_PROXY", "*");
+        text(&dwell.output().unwrap().stderr)
+    };
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = silent.local_addr().unwrap().port();
+    assert!(record(port).contains("giving up on the debuginfod server"));
+    drop(silent);
+
+    let mut server = spawn(
+        lab.command(Setting::Plain, &format!("debuginfod -p {port} -d :memory: -F served"))
+            .env("NO_PROXY", "*"),
+    );
+    let ask = format!(
+        "DEBUGINFOD_URLS=http://127.0.0.1:{port} DEBUGINFOD_CACHE_PATH=$(mktemp -d -p .) debuginfod-find debuginfo ./stacks"
+    );
+    eventually(|| lab.command(Setting::Plain, "sh -c").arg(&ask).output().unwrap().status.success());
+    let messages = record(port);
+    server.kill().unwrap();
+    server.wait().unwrap();
+    assert!(messages.contains("downloading debug data for stacks"), "{messages}");
+    assert_inlines_and_lines(&lab);
+    assert!(!record(port).contains("debug"));
+    assert_inlines_and_lines(&lab);
 }

@@ -2,7 +2,7 @@
 
 mod choose;
 pub mod perf;
-mod ptrace;
+pub mod ptrace;
 pub mod timer;
 
 use std::ffi::OsString;

@@ -3,6 +3,7 @@
 mod annotate;
 mod butterfly;
 mod diff;
+mod doctor;
 mod report;
 mod samples;
 mod tree;
@@ -16,6 +17,7 @@ use serde::Serialize;
 pub use annotate::annotate;
 pub use butterfly::butterfly;
 pub use diff::diff;
+pub use doctor::doctor;
 pub use report::report;
 pub use samples::samples;
 pub use tree::tree;

@@ -6,6 +6,7 @@
 mod annotate;
 mod butterfly;
 mod diff;
+mod doctor;
 mod report;
 mod samples;
 mod summary;
@@ -21,6 +22,7 @@ use dwell_profile::{FileId, Metric, Profile};
 pub use annotate::{Detail, instructions, source_lines};
 pub use butterfly::butterfly;
 pub use diff::diff;
+pub use doctor::doctor;
 pub use report::report;
 pub use samples::samples;
 pub use summary::summary;

@@ -25,6 +25,10 @@ pub struct Counter {
 }
 
 impl Counter {
+    /// Every event that has a name.
+    pub(crate) fn all() -> [Self; NAMED.len()] {
+        NAMED.map(|(name, kind, config)| Self { name: name.to_owned(), kind, config: config.into() })
+    }
     /// It happens only inside the kernel, so it cannot be seen from user space.
     pub(super) fn needs_kernel(&self) -> bool {
         (self.kind, self.config) == (abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_CONTEXT_SWITCHES.into())
@@ -35,16 +39,14 @@ impl FromStr for Counter {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let named =
-            NAMED.iter().find(|known| known.0 == name).map(|&(_, kind, config)| (kind, config.into()));
-        let raw = || Some((abi::PERF_TYPE_RAW, u64::from_str_radix(name.strip_prefix('r')?, 16).ok()?));
+        let code = name.strip_prefix('r').and_then(|digits| u64::from_str_radix(digits, 16).ok());
+        let raw = code.map(|config| Self { name: name.to_owned(), kind: abi::PERF_TYPE_RAW, config });
         let unknown = || {
             format!(
                 "the events are {}, and rNNN for a raw code in hex",
                 NAMED.map(|known| known.0).join(", ")
             )
         };
-        let (kind, config) = named.or_else(raw).ok_or_else(unknown)?;
-        Ok(Self { name: name.to_owned(), kind, config })
+        Self::all().into_iter().find(|known| known.name == name).or(raw).ok_or_else(unknown)
     }
 }

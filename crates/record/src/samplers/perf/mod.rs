@@ -119,6 +119,14 @@ impl Perf {
         })
     }
 
+    /// Whether dwell itself could be sampled on this counter.
+    pub fn try_counter(counter: &Counter) -> Result<(), String> {
+        let mut trial = ring::attributes(counter.kind, counter.config);
+        trial.set_exclude_kernel((!counter.needs_kernel()).into());
+        trial.sample_period = SECOND;
+        Descriptor::open(trial, 0, -1).map(drop).map_err(explain)
+    }
+
     fn period(&self) -> u64 {
         SECOND / u64::from(self.frequency)
     }
@@ -196,7 +204,7 @@ fn rings() -> io::Result<Vec<Ring>> {
 fn explain(errno: Errno) -> String {
     let paranoid = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap_or_default();
     match errno {
-        Errno::EACCES => format!("kernel.perf_event_paranoid is {}; use sudo, or lower it to 1", paranoid.trim()),
+        Errno::EACCES => format!("kernel.perf_event_paranoid is {}; use sudo, or `sudo sysctl kernel.perf_event_paranoid=1`", paranoid.trim()),
         Errno::EPERM | Errno::ENOSYS => "perf_event_open is denied here; in a container, add the PERFMON capability".into(),
         Errno::ENOENT | Errno::EOPNOTSUPP | Errno::ENODEV => {
             "this machine has no such hardware counter; leave out --event and read `dwell report --metric cpu`".into()
