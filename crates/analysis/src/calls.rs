@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 
-use dwell_profile::{Frame, FunctionId, Id, Table};
+use dwell_profile::{Frame, FunctionId, Id, StackId, Table};
 use rustc_hash::FxHashMap;
 
 use crate::measure::Residency;
@@ -18,6 +18,8 @@ pub(crate) struct Call {
     pub direct: bool,
     /// The callee's code is part of its caller's.
     pub inlined: bool,
+    /// A function leads to itself only because the compiler split it and inlined one part.
+    pub split: bool,
 }
 
 /// What the calls with one key cost. `own` holds the samples on which the callee is innermost.
@@ -66,7 +68,7 @@ impl Measure<'_> {
         for arc in &self.profile.arcs {
             let caller = self.profile.locations[arc.caller].innermost();
             let callee = Frame { function: arc.callee, file: None, line: 0 };
-            let call = Call { caller: Some(caller), callee, direct: true, inlined: false };
+            let call = Call { caller: Some(caller), callee, direct: true, inlined: false, split: false };
             let Some(key) = key(call).filter(|_| visible(caller.function) && visible(arc.callee)) else {
                 continue;
             };
@@ -98,7 +100,10 @@ impl Measure<'_> {
                         direct = false;
                         continue;
                     }
-                    let call = Call { caller, callee, direct, inlined: index > 0 };
+                    let to_itself =
+                        direct && caller.is_some_and(|caller: Frame| caller.function == callee.function);
+                    let split = to_itself && (index > 0 || !self.is_recursion(id));
+                    let call = Call { caller, callee, direct, inlined: index > 0, split };
                     (caller, direct) = (Some(callee), true);
                     let Some(key) = key(call) else { continue };
                     let number = groups.note(key, call);
@@ -119,6 +124,12 @@ impl Measure<'_> {
                 open.drain(kept..).for_each(|number| groups.rows[number].2 -= 1);
             }
         });
+    }
+
+    /// Whether the innermost out-of-line function of a stack was called from its own out-of-line code.
+    pub(crate) fn is_recursion(&self, stack: StackId) -> bool {
+        let host = |stack| self.profile.leaf(stack).frames[0].function;
+        self.profile.stacks[stack].parent.is_some_and(|parent| host(parent) == host(stack))
     }
 
     /// What each function costs. Without stacks, a function's total is its own cost plus its calls'.

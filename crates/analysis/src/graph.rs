@@ -100,8 +100,7 @@ fn calls_among(measure: &Measure, kept: &[FunctionId]) -> Vec<(Ends, CallCost)> 
     let mut positions = measure.profile.functions.map(|_| None);
     kept.iter().enumerate().for_each(|(position, &id)| positions[id] = Some(position));
     let ends = |call: Call| {
-        // A compiler that splits a function describes the one part as inlined into the other.
-        if call.inlined && call.direct && call.caller?.function == call.callee.function {
+        if call.split {
             return None;
         }
         Some((call.caller.and_then(|frame| positions[frame.function]), positions[call.callee.function]?))
