@@ -265,10 +265,8 @@ impl<'a> Grower<'a> {
                     node.own += self.measure.own[at.stack];
                 }
                 let next = self.other_than(function, *at);
-                let parent =
-                    self.measure.profile.stacks[at.stack].parent.map(|parent| self.innermost(parent));
-                node.recursive |= next.is_none_or(|next| next.stack != at.stack)
-                    && parent.is_some_and(|parent| self.function(parent) == function);
+                node.recursive |=
+                    next.is_none_or(|next| next.stack != at.stack) && self.measure.is_recursion(at.stack);
                 next.map(|next| *at = next).is_some()
             });
             return cursors;
@@ -283,7 +281,8 @@ impl<'a> Grower<'a> {
             }
             for cursor in moved.drain(..) {
                 let recurs = self.function(cursor.at) == function;
-                node.recursive |= recurs && cursor.at.frame == 0;
+                node.recursive |=
+                    recurs && cursor.at.frame == 0 && self.measure.is_recursion(cursor.at.stack);
                 if recurs { &mut cursors } else { &mut next }.push(cursor);
             }
         }

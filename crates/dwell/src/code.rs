@@ -25,6 +25,10 @@ pub fn complete(profile: &mut Profile, addresses: &[(ModuleId, u64)]) -> Result<
         |&(_, address): &(ModuleId, u64)| !held.iter().any(|code| code.addresses().contains(&address));
     let missing: Vec<_> = addresses.iter().copied().filter(is_missing).collect();
     let Some(&(module, _)) = missing.first() else { return Ok(()) };
+    ensure!(
+        !profile.modules[module].is_kernel(),
+        "dwell does not read the kernel's code; try `dwell butterfly`"
+    );
     let binary = open_same_build(&profile.modules[module])
         .context("the profile holds the code of hot functions only")?;
     let mut builder = Builder::resume(std::mem::take(profile));

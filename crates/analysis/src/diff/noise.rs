@@ -43,7 +43,10 @@ pub(super) struct Noise {
 impl Noise {
     /// Fits the noise to each function's self cost before and after, for judging `tests` differences.
     pub fn new(measures: [&Measure; 2], own: impl Iterator<Item = [Weight; 2]>, tests: usize) -> Self {
-        let typical = |measure: &Measure| measure.total.squares / measure.total.value.max(1) as f64;
+        let typical = |measure: &Measure| match measure.total {
+            Weight { value, observations: 0, .. } => value as f64,
+            Weight { value, squares, .. } => squares / value as f64,
+        };
         let mut noise = Self {
             drift: 1.0,
             stray: 0.0,

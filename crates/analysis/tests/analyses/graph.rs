@@ -49,6 +49,11 @@ fn functions_that_call_each_other_stay_apart_and_within_the_whole() {
 }
 
 #[test]
+fn a_function_that_the_compiler_split_does_not_call_itself() {
+    assert_eq!(edges(&graph(&profile(&[("main ~ a > a > b ~ b", 5)]), 10)), ["a -> b 5", "main -> a 5"]);
+}
+
+#[test]
 fn wrappers_give_way_to_the_functions_that_work_and_an_edge_spans_them() {
     let graph = graph(
         &profile(&[
