@@ -1,5 +1,6 @@
 """Runs contenders in shuffled, interleaved rounds, so that a machine's drift hits them all alike."""
 
+import argparse
 import random
 import statistics
 import subprocess
@@ -10,6 +11,15 @@ ROOT = Path(__file__).resolve().parent.parent
 SCRATCH = ROOT / "target" / "bench"
 
 Figures = dict[str, float]
+
+
+def parse_arguments(description: str | None, parts: list[str]) -> argparse.Namespace:
+    """The flags that every benchmark takes."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--dwell", type=Path, help="a binary to measure instead of a fresh release build")
+    parser.add_argument("parts", nargs="*", default=parts, metavar="|".join(parts))
+    return parser.parse_args()
 
 
 def release_dwell() -> Path:

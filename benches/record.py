@@ -4,7 +4,6 @@ Usage, as root: record.py [--rounds N] [--dwell PATH] [PART...]
 It needs Debian's linux-perf, clang, redis-server and redis-tools.
 """
 
-import argparse
 import contextlib
 import json
 import os
@@ -18,7 +17,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from harness import ROOT, Figures, interleave, print_table, release_dwell
+from harness import ROOT, Figures, interleave, parse_arguments, print_table, release_dwell
 from workloads import SOURCES, amalgamation, program
 
 PERF = "perf record -q -o perf.data -e cpu-clock -F 997 -B -N --no-bpf-event --call-graph dwarf,65528 -z -m 16M"
@@ -175,11 +174,7 @@ PARTS: dict[str, Callable[[int], None]] = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--dwell", type=Path, help="a binary to measure instead of a fresh release build")
-    parser.add_argument("parts", nargs="*", default=list(PARTS), metavar="|".join(PARTS))
-    arguments = parser.parse_args()
+    arguments = parse_arguments(__doc__, list(PARTS))
     binaries = [arguments.dwell or release_dwell(), *map(program, ["stopwatch", "confine", "shares", "stacks"])]
     # An ordinary user must be able to run and write here.
     with tempfile.TemporaryDirectory() as folder:

@@ -4,7 +4,6 @@ Usage: views.py [--rounds N] [--dwell PATH] [PART...]
 It needs Debian's linux-perf, graphviz, clang and libsnappy-dev, and gprof2dot from PyPI.
 """
 
-import argparse
 import itertools
 import json
 import os
@@ -14,11 +13,12 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
-from harness import ROOT, Figures, interleave, print_table, release_dwell
+from harness import ROOT, Figures, interleave, parse_arguments, print_table, release_dwell
 from record import PERF, run
 from workloads import SOURCES, amalgamation, program
 
@@ -120,7 +120,7 @@ def unchanged(name: str, rounds: int) -> None:
     print_table("unchanged", {name: figures})
 
 
-PARTS = {
+PARTS: dict[str, Callable[[int], None]] = {
     "sqlite": partial(against_perf, "sqlite", "sqlite3VdbeExec"),
     "wide": partial(large, "wide"),
     "deep": partial(large, "deep"),
@@ -131,11 +131,7 @@ PARTS = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--dwell", type=Path, help="a binary to measure instead of a fresh release build")
-    parser.add_argument("parts", nargs="*", default=list(PARTS), metavar="|".join(PARTS))
-    arguments = parser.parse_args()
+    arguments = parse_arguments(__doc__, list(PARTS))
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(arguments.dwell or release_dwell(), folder)
         os.chdir(folder)
