@@ -119,7 +119,7 @@ def redis_server(prefix: str) -> Iterator[subprocess.Popen]:
     clean()
     command = f"exec {prefix} redis-server --bind 127.0.0.1 --port {REDIS_PORT} --save ''"
     with subprocess.Popen(command, shell=True, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
-        next(line for line in server.stdout if "Ready to accept" in line)
+        next(line for line in server.stdout or [] if "Ready to accept" in line)
         try:
             yield server
         finally:
@@ -131,7 +131,7 @@ def redis(rounds: int) -> None:
         with redis_server(prefix) as server:
             dwell = subprocess.Popen(f"exec {attach} -q -p {server.pid}", shell=True) if attach else None
             start = time.monotonic()
-            run(f"redis-benchmark -p {REDIS_PORT} -t set,get -n 150000 -q")
+            run(f"redis-benchmark -p {REDIS_PORT} -t set,get -n 60000 -q")
             took = time.monotonic() - start
         if dwell:
             dwell.wait()
@@ -146,7 +146,7 @@ def redis(rounds: int) -> None:
 
 def idle(rounds: int) -> None:
     def cost(options: str) -> Figures:
-        seconds = 4
+        seconds = 10
         figures = profile(f"/usr/bin/time -o memory -f %M {DWELL} {options} --", f"./shares pool {seconds} 1000")
         return {"core used (%)": 100 * figures["own CPU (s)"] / seconds, "peak (MB)": int(Path("memory").read_text()) / 1000}
 

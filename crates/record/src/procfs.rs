@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, IoSliceMut};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 
 use dwell_binary::unwind::Mapping;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
@@ -79,6 +79,11 @@ impl Task {
 pub fn threads(pid: u32) -> Vec<Task> {
     let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     entries.filter_map(|entry| Some(Task { pid, tid: entry.file_name().to_str()?.parse().ok()? })).collect()
+}
+
+/// How many threads a process has. The folder that lists them has a link for each, and two more.
+pub fn thread_count(pid: u32) -> usize {
+    fs::metadata(format!("/proc/{pid}/task")).map_or(0, |folder| folder.nlink().saturating_sub(2) as usize)
 }
 
 /// Every thread of a process and of its descendants.

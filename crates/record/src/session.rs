@@ -10,12 +10,15 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::time::TimeValLike;
 
 use crate::clock::{self, MICROSECOND, MILLISECOND, SECOND};
-use crate::output::{Output, Pending};
+use crate::output::{Batch, Output, Pending};
 use crate::procfs::{self, Task};
 use crate::samplers::{Event, Samplers};
 use crate::target::launch::{self, Held};
 use crate::target::managed::{self, Litter};
-use crate::target::{attach, signals::Signals};
+use crate::target::{
+    attach,
+    signals::{self, Signals},
+};
 use crate::tracker::{Binaries, Tracker, Watcher};
 use crate::{Error, Options, Subject};
 
@@ -24,6 +27,8 @@ const BATCH_GAP: u64 = 15 * MILLISECOND;
 /// The books are settled and written this often. The first times come sooner, for the same reason.
 const FLUSH_GAP: u64 = 500 * MILLISECOND;
 const FIRST_FLUSH: u64 = 100 * MILLISECOND;
+/// Waiting threads are looked at this often, even where running ones are sampled less.
+const WAIT_FREQUENCY: u32 = 997;
 /// Processes that outlive the program are recorded until they use under 2% of a core for this long.
 const QUIET_FOR: u64 = 250 * MILLISECOND;
 
@@ -156,7 +161,7 @@ impl Session {
         let mut samplers = Samplers::start(options, program.pid, path.as_deref())?;
         let (source, frequency) = (samplers.main().source(), samplers.main().frequency());
         let paused = options.paused || options.delay.is_some();
-        let period = SECOND / u64::from(options.frequency.unwrap_or(frequency.max(997)));
+        let period = SECOND / u64::from(options.frequency.unwrap_or(frequency.max(WAIT_FREQUENCY)));
         let mut tracker = Tracker::new(
             Binaries::new(options.debug.clone(), program.launched),
             Litter::new(program.launched),
@@ -300,15 +305,12 @@ impl Session {
                 (usage.user_time() + usage.system_time()).num_microseconds().cast_unsigned() * MICROSECOND;
             self.tracker.reconcile(total, clock::now());
         }
-        if program.exit.is_some()
-            && let Some(task) = self.tracker.live_threads().next()
-        {
-            let note = format!(
-                "Process {0} outlived the program and went idle; `dwell record -p {0}` records it.",
-                task.pid
-            );
-            self.output.send(crate::output::Batch { notes: vec![note], ..Default::default() });
-        }
+        let outlived = self.tracker.live_threads().next().filter(|_| program.exit.is_some());
+        let outlived = outlived.map(|Task { pid, .. }| {
+            format!("Process {pid} outlived the program; `dwell record -p {pid}` records the rest.")
+        });
+        let notes = outlived.into_iter().chain(self.samplers.main().note()).collect();
+        self.output.send(Batch { notes, ..Batch::default() });
         self.run.exit = program.exit;
         self.flush();
         drop(self.samplers);
@@ -330,7 +332,7 @@ impl Lingering {
             let orphans = Task::main(std::process::id())
                 .children()
                 .into_iter()
-                .filter(|&pid| !crate::target::signals::is_witness(pid));
+                .filter(|&pid| !signals::is_witness(pid));
             orphans.flat_map(procfs::family).for_each(|task| session.tracker.discover(task, now, true));
             session.watcher.sweep(&mut session.tracker, &mut session.samplers);
         }

@@ -35,7 +35,12 @@ fn cpp(symbol: &str) -> Option<String> {
     symbol.starts_with("_Z").then_some(())?;
     let parsing = ParseOptions::default().recursion_limit(NESTING_LIMIT);
     let printing = DemangleOptions::new().no_return_type().recursion_limit(NESTING_LIMIT);
-    cpp_demangle::Symbol::new_with_options(symbol, &parsing).ok()?.demangle_with_options(&printing).ok()
+    let name = cpp_demangle::Symbol::new_with_options(symbol, &parsing)
+        .ok()?
+        .demangle_with_options(&printing)
+        .ok()?;
+    // An empty parameter pack leaves its comma behind.
+    Some(name.replace(", >", ">"))
 }
 
 #[cfg(test)]

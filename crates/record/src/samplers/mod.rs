@@ -62,8 +62,13 @@ pub trait Sampler {
     /// One of its threads was found running, after `gap` nanoseconds out of sight.
     fn seen_running(&mut self, _task: Task, _gap: u64) {}
 
-    /// The program's threads are put on a CPU this many times a second.
+    /// The program's threads are put on a CPU this many times a second, for each CPU that they keep busy.
     fn adapt(&mut self, _switch_rate: u64) {}
+
+    /// What the user should know about how it sampled.
+    fn note(&self) -> Option<String> {
+        None
+    }
 }
 
 /// Something that happened in one thread.
@@ -94,9 +99,10 @@ pub enum What {
     /// Some mapping is gone.
     Unmapped,
     Sampled(Box<Sample>),
-    Ended,
-    /// The CPU time of an ended thread. It may come in parts, which add up.
-    UsedCpu(u64),
+    /// It is gone, and `cpu` is all the CPU time that it used.
+    Ended {
+        cpu: Option<u64>,
+    },
 }
 
 pub struct Sample {

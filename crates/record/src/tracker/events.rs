@@ -33,10 +33,10 @@ impl Tracker {
                 self.processes.get_mut(&task.pid).into_iter().for_each(|it| it.image.stale = true)
             }
             What::Sampled(sample) => self.sampled(task, time, &sample),
-            What::Ended => self.ended(task.tid, time),
-            What::UsedCpu(cpu) => {
+            What::Ended { cpu } => {
+                self.ended(task.tid, time);
                 if let Some(end) = self.threads.get_mut(&task.tid).and_then(|thread| thread.end.as_mut()) {
-                    *end.cpu.get_or_insert(0) += cpu;
+                    end.cpu = cpu;
                 }
             }
         }

@@ -130,15 +130,17 @@ impl Ledger {
         }
     }
 
-    /// The thread is gone, and its last samples came after the last reading that could be made.
-    pub fn read_from_samples(&mut self, time: u64, counted: bool) {
-        let unread: u64 = self
-            .samples
-            .iter()
-            .filter(|row| row.time + row.amount > self.clocks.time)
-            .map(|row| row.amount)
-            .sum();
-        self.read(Clocks { time, running: self.clocks.running + unread, ..self.clocks }, counted);
+    /// The CPU clock of a thread that ended at `time`, after the last reading that could be made.
+    pub fn estimate_running(&self, time: u64, division: Division) -> u64 {
+        let end_of = |row: &Row| row.time + row.amount;
+        let unread: u64 =
+            self.samples.iter().filter(|row| end_of(row) > self.clocks.time).map(|row| row.amount).sum();
+        // Samples at fixed steps miss the last part of a step, which is much of a brief thread's life.
+        let (seen, step) = self.samples.last().map_or((0, self.period), |row| (end_of(row), row.amount));
+        let tail = time.saturating_sub(seen.max(self.clocks.time)).min(step);
+        self.clocks.running
+            + unread
+            + if division == Division::Ticks || (self.in_wait && unread == 0) { 0 } else { tail }
     }
 
     fn pay_runnable(&mut self) {

@@ -222,26 +222,20 @@ impl Tracker {
 
     fn settle_thread(&mut self, tid: u32, closing: bool) {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
-        let ledger = &mut thread.ledger;
-        if let Some(end) = &mut thread.end
-            && !std::mem::replace(&mut end.settled, true)
-        {
-            let gap = end.time.saturating_sub(ledger.clocks.time);
-            match end.cpu {
-                // perf's count starts when dwell attaches and includes stolen time, so it is only trusted so far.
-                Some(cpu) => {
-                    let running = cpu.min(ledger.clocks.running + gap + crate::clock::tick());
-                    ledger.read(Clocks { time: end.time, running, ..ledger.clocks }, !self.paused);
-                }
-                None => ledger.read_from_samples(end.time, !self.paused),
-            }
-            ledger.moved(2 * gap, None);
-        }
         let division = match thread.source {
             Some(Source::Timer | Source::Ptrace) => Division::Ticks,
             Some(Source::PerfUser) => Division::Nominal,
             Some(Source::Perf) | None => Division::Own,
         };
+        let ledger = &mut thread.ledger;
+        if let Some(end) = &mut thread.end
+            && !std::mem::replace(&mut end.settled, true)
+        {
+            let gap = end.time.saturating_sub(ledger.clocks.time);
+            let running = end.cpu.unwrap_or_else(|| ledger.estimate_running(end.time, division));
+            ledger.read(Clocks { time: end.time, running, ..ledger.clocks }, !self.paused);
+            ledger.moved(2 * gap, None);
+        }
         let (mut rows, source) = (Vec::new(), thread.source);
         ledger.settle(division, closing || thread.end.is_some(), &mut self.pool, &mut rows);
         self.send(rows, source);

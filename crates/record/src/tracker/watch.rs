@@ -12,9 +12,9 @@ use dwell_binary::unwind::Ending;
 use dwell_profile::{StackId, marker};
 use rustc_hash::FxHashMap;
 
-use super::Tracker;
 use super::ledger::Clocks;
-use crate::clock::{self, MILLISECOND, SECOND};
+use super::{Thread, Tracker};
+use crate::clock::{self, MICROSECOND, MILLISECOND, SECOND};
 use crate::procfs::{self, Position, Probe, Schedstat, Task};
 use crate::samplers::{Samplers, Source, timer};
 
@@ -23,6 +23,10 @@ const IDLE_AFTER: u64 = 30 * MILLISECOND;
 /// Looks at busy and at idle threads each take at most one part in this many of a core.
 const BUSY_BUDGET: u64 = 25;
 const IDLE_BUDGET: u64 = 60;
+/// A look that takes longer than this was preempted, and is not held against the budget.
+const LONGEST_LOOK: u64 = 10 * MICROSECOND;
+/// From this many threads a process, its CPU clock is the cheaper way to learn that none of them ran.
+const MANY_THREADS: usize = 16;
 /// While no new wait or thread has been seen for `CALM_AFTER`, looks come only every `CALM_GAP`.
 const CALM_AFTER: u64 = 100 * MILLISECOND;
 const CALM_GAP: u64 = 8 * MILLISECOND;
@@ -81,8 +85,10 @@ pub struct Watcher {
     idle_due: u64,
     surveyed: u64,
     survey_due: u64,
-    /// How many times threads were put on a CPU since the last survey.
-    switches: u64,
+    /// What all threads have done since the last survey.
+    activity: Schedstat,
+    /// The last result of [`Tracker::unexplained_cpu`].
+    unexplained: Option<u64>,
     /// The time that a round of looks at busy threads takes, averaged over the last few.
     cost: u64,
     tids: Vec<u32>,
@@ -95,11 +101,9 @@ impl Watcher {
         self.look(tracker, samplers, |watched| watched.active + IDLE_AFTER > watched.looked);
         let middle = clock::now();
         // One round in which dwell was preempted or opened a file must not slow the following ones.
-        self.cost = (7 * self.cost + (middle - start).min(2 * self.cost + 10_000)) / 8;
+        self.cost = (7 * self.cost + (middle - start).min(2 * self.cost + LONGEST_LOOK)) / 8;
         if middle >= self.idle_due {
-            self.look(tracker, samplers, |watched| watched.looked < start);
-            let cost = (clock::now() - middle).min(4_000 * self.tids.len() as u64);
-            self.idle_due = middle + cost * IDLE_BUDGET;
+            self.idle_due = middle + self.look_at_idle(tracker, samplers, start);
         }
         if middle >= self.survey_due {
             self.survey(tracker, samplers, middle);
@@ -109,6 +113,22 @@ impl Watcher {
         let patience = samplers.each().map(|sampler| sampler.patience()).min().unwrap_or(gap);
         let gap = gap.min(patience).max(self.cost * BUSY_BUDGET);
         self.due = start + fastrand::u64(gap / 2..=gap * 3 / 2);
+    }
+
+    /// Looks at the threads last seen before `since`, and returns the time until the next such look.
+    fn look_at_idle(&mut self, tracker: &mut Tracker, samplers: &mut Samplers, since: u64) -> u64 {
+        let start = clock::now();
+        if tracker.threads.len() > MANY_THREADS * tracker.processes.len() {
+            let unexplained = tracker.unexplained_cpu();
+            if std::mem::replace(&mut self.unexplained, unexplained) == unexplained && unexplained.is_some() {
+                let idle =
+                    tracker.threads.values_mut().filter(|it| it.end.is_none() && it.watch.looked < since);
+                idle.for_each(|thread| _ = thread.observe(thread.watch.stat, start, !tracker.paused));
+                return IDLE_AFTER;
+            }
+        }
+        self.look(tracker, samplers, |watched| watched.looked < since);
+        (clock::now() - start).min(LONGEST_LOOK * self.tids.len() as u64) * IDLE_BUDGET
     }
 
     /// Looks at every thread.
@@ -121,11 +141,15 @@ impl Watcher {
         self.tids.extend(
             tracker.threads.values().filter(|it| it.end.is_none() && wanted(&it.watch)).map(|it| it.task.tid),
         );
-        self.switches += self.tids.iter().map(|&tid| tracker.look(tid, samplers)).sum::<u64>();
+        for done in self.tids.iter().filter_map(|&tid| tracker.look(tid, samplers)) {
+            self.activity.arrivals += done.arrivals;
+            self.activity.running += done.running;
+        }
     }
 
     fn survey(&mut self, tracker: &mut Tracker, samplers: &mut Samplers, now: u64) {
-        let rate = std::mem::take(&mut self.switches) * SECOND / (now - self.surveyed).max(1);
+        let done = std::mem::take(&mut self.activity);
+        let rate = done.arrivals * SECOND / done.running.max(now - self.surveyed).max(1);
         samplers.each().for_each(|sampler| sampler.adapt(rate));
         let since = std::mem::replace(&mut self.surveyed, now);
         if matches!(tracker.source, Source::Timer | Source::Ptrace) {
@@ -139,6 +163,8 @@ impl Watcher {
             pids.extend(active.iter().map(|task| task.pid));
             pids.sort_unstable();
             pids.dedup();
+            let known = |pid| tracker.live_threads().filter(|task| task.pid == pid).count();
+            pids.retain(|&pid| procfs::thread_count(pid) != known(pid));
             pids.into_iter().flat_map(procfs::threads).for_each(|task| tracker.discover(task, now, true));
         }
         let gap = if tracker.source == Source::Ptrace { SURVEY_GAP / 5 } else { SURVEY_GAP };
@@ -146,32 +172,55 @@ impl Watcher {
     }
 }
 
+impl Thread {
+    /// Books a reading. Returns the time since the last one, or none if the thread is still in its wait.
+    fn observe(&mut self, stat: Schedstat, now: u64, counted: bool) -> Option<u64> {
+        let gap = now.saturating_sub(std::mem::replace(&mut self.watch.looked, now));
+        self.ledger.read(Clocks { time: now, running: stat.running, runnable: stat.runnable }, counted);
+        if std::mem::replace(&mut self.watch.stat, stat) != stat {
+            (self.watch.active, self.watch.ran) = (now, true);
+        } else if self.ledger.in_wait() {
+            self.ledger.still_waiting(gap);
+            return None;
+        }
+        Some(gap)
+    }
+}
+
 impl Tracker {
-    /// Looks at one thread, and returns how many times it has been put on a CPU since the last look.
-    pub fn look(&mut self, tid: u32, samplers: &mut Samplers) -> u64 {
-        let Some(thread) = self.threads.get_mut(&tid).filter(|thread| thread.end.is_none()) else { return 0 };
-        let (stat, now) = (thread.watch.probe.schedstat(), clock::now());
-        let gap = now.saturating_sub(std::mem::replace(&mut thread.watch.looked, now));
-        let Some(stat) = stat else {
-            self.ended(tid, now - gap / 2);
-            return 0;
+    /// The processes' CPU time less what looks have shown. It changes when an idle thread runs.
+    ///
+    /// There is none while an idle thread is in no known wait, and so needs a real look.
+    fn unexplained_cpu(&self) -> Option<u64> {
+        let shown: u64 = self.threads.values().map(|thread| thread.watch.stat.running).sum();
+        let unsettled = |it: &Thread| {
+            it.end.is_none() && !it.ledger.in_wait() && it.watch.active + IDLE_AFTER <= it.watch.looked
         };
-        thread
-            .ledger
-            .read(Clocks { time: now, running: stat.running, runnable: stat.runnable }, !self.paused);
-        let before = std::mem::replace(&mut thread.watch.stat, stat);
-        if stat == before && thread.ledger.in_wait() {
-            thread.ledger.still_waiting(gap);
-            return 0;
-        }
-        if stat != before {
-            (thread.watch.active, thread.watch.ran) = (now, true);
-        }
+        (self.paused || !self.threads.values().any(unsettled)).then_some(())?;
+        Some(
+            self.processes
+                .keys()
+                .map(|&pid| clock::process_cpu(pid))
+                .sum::<Option<u64>>()?
+                .wrapping_sub(shown),
+        )
+    }
+
+    /// Looks at one thread, and returns what it has done since the last look.
+    pub fn look(&mut self, tid: u32, samplers: &mut Samplers) -> Option<Schedstat> {
+        let thread = self.threads.get_mut(&tid).filter(|thread| thread.end.is_none())?;
+        let (before, stat, now) = (thread.watch.stat, thread.watch.probe.schedstat(), clock::now());
+        let midway = thread.watch.looked.midpoint(now);
+        let Some(stat) = stat else {
+            self.ended(tid, midway);
+            return None;
+        };
+        let gap = thread.observe(stat, now, !self.paused)?;
         let (task, source) = (thread.task, thread.source);
         let wait = match thread.watch.probe.position() {
             Position::Gone => {
-                self.ended(tid, now - gap / 2);
-                return 0;
+                self.ended(tid, midway);
+                return None;
             }
             _ if self.paused => None,
             Position::Running => {
@@ -196,7 +245,11 @@ impl Tracker {
             self.consider_adoption(task, samplers);
         }
         // The first look would count the whole life of a thread that dwell has only just joined.
-        if before == Schedstat::default() { 0 } else { stat.arrivals.saturating_sub(before.arrivals) }
+        (before != Schedstat::default()).then(|| Schedstat {
+            running: stat.running.saturating_sub(before.running),
+            runnable: stat.runnable.saturating_sub(before.runnable),
+            arrivals: stat.arrivals.saturating_sub(before.arrivals),
+        })
     }
 
     fn waiting_stack(&mut self, task: Task, in_call: bool, pc: u64, sp: u64) -> Option<StackId> {

@@ -42,13 +42,16 @@ pub struct Gearbox {
     /// When the last few brief threads ended.
     brief_ends: [u64; BRIEF_THREADS],
     switching: bool,
+    /// How many of the reported rates were frequent, and how many there were.
+    frequent: u32,
+    reported: u32,
 }
 
 impl Gearbox {
     pub fn observe(&mut self, event: &Event, period: u64) {
         let birth = match event.what {
             What::Started { .. } => self.births.insert(event.task.tid, event.time).and(None),
-            What::Ended => self.births.remove(&event.task.tid),
+            What::Ended { .. } => self.births.remove(&event.task.tid),
             _ => None,
         };
         if birth.is_some_and(|birth| event.time < birth + BRIEF_PERIODS * period) {
@@ -59,6 +62,13 @@ impl Gearbox {
 
     pub fn set_switch_rate(&mut self, rate: u64) {
         self.switching = rate >= if self.switching { FREQUENT_SWITCHES / 2 } else { FREQUENT_SWITCHES };
+        self.frequent += u32::from(self.switching);
+        self.reported += 1;
+    }
+
+    /// Whether the slow clock ran for a tenth of the time or more.
+    pub fn has_slowed(&self) -> bool {
+        self.frequent > self.reported / 10
     }
 
     pub fn gear(&self, now: u64) -> Gear {

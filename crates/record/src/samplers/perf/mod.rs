@@ -25,6 +25,8 @@ use crate::{Error, Options};
 
 /// A prime, so that sampling does not fall into step with work that repeats every millisecond.
 const DEFAULT_FREQUENCY: u32 = 997;
+/// Whoever asks for more than this wants detail, whatever it costs.
+const INSISTENT_FREQUENCY: u32 = 1000;
 /// The most that fits a record, whose size is 16 bits.
 const MAX_STACK_BYTES: usize = 65_528;
 const MAX_RING_BYTES: usize = 8 << 20;
@@ -153,9 +155,9 @@ impl Perf {
             }
         }
         if role == Role::Clock(Gear::Slow) {
-            // `inherit_stat` reports each thread's CPU time as it exits, which `/proc` could not.
+            // `inherit_stat` would give each thread's CPU time at its exit, but slows every context switch.
             use perf_event_attr as A;
-            [A::set_task, A::set_comm, A::set_comm_exec, A::set_mmap, A::set_mmap2, A::set_inherit_stat]
+            [A::set_task, A::set_comm, A::set_comm_exec, A::set_mmap, A::set_mmap2]
                 .iter()
                 .for_each(|set| set(&mut it, 1));
         }
@@ -277,6 +279,16 @@ impl Sampler for Perf {
     }
 
     fn adapt(&mut self, switch_rate: u64) {
-        self.gearbox.iter_mut().for_each(|gearbox| gearbox.set_switch_rate(switch_rate));
+        if let Some(gearbox) = self.gearbox.as_mut().filter(|_| self.frequency <= INSISTENT_FREQUENCY) {
+            gearbox.set_switch_rate(switch_rate);
+        }
+    }
+
+    fn note(&self) -> Option<String> {
+        let slow = SECOND / Gear::Slow.period(self.period());
+        let note = format!(
+            "While threads switched constantly the rate fell to {slow} Hz, to keep the cost low; -F above {INSISTENT_FREQUENCY} is never lowered."
+        );
+        (self.gearbox.as_ref()?.has_slowed() && slow < self.frequency.into()).then_some(note)
     }
 }

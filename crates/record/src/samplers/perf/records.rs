@@ -83,7 +83,11 @@ pub fn parse(bytes: &[u8], source: Source) -> Option<Record> {
             let (pid, parent, tid) = (fields.u32()?, fields.u32()?, fields.u32()?);
             (
                 Task { pid, tid },
-                if kind == abi::PERF_RECORD_FORK { What::Started { parent, source } } else { What::Ended },
+                if kind == abi::PERF_RECORD_FORK {
+                    What::Started { parent, source }
+                } else {
+                    What::Ended { cpu: None }
+                },
             )
         }
         abi::PERF_RECORD_COMM => {
@@ -99,7 +103,7 @@ pub fn parse(bytes: &[u8], source: Source) -> Option<Record> {
                 What::Mapped(vec![procfs::mapping(start..start + length, offset, inode, &c_text(fields.0))]),
             )
         }
-        abi::PERF_RECORD_READ => (fields.task()?, What::UsedCpu(fields.u64()?)),
+
         _ => return None,
     };
     Some(Record::Event(id, Event { time, task, what }))

@@ -126,7 +126,7 @@ fn translate(message: &Message, payload: &[u8], events: &mut Vec<Event>) {
         Kind::MAPS => push(value.saturating_add(1), mapped()),
         Kind::UNLOADED => push(value, What::Unmapped),
         Kind::EXECUTING => push(time, What::Executing { cpu }),
-        Kind::ENDING => [What::Renamed(name()), What::Ended, What::UsedCpu(cpu)]
+        Kind::ENDING => [What::Renamed(name()), What::Ended { cpu: Some(cpu) }]
             .into_iter()
             .for_each(|what| push(time, what)),
         Kind::SAMPLE => {
