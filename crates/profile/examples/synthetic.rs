@@ -23,6 +23,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let sites: Vec<_> = (0..FUNCTIONS).map(|index| function(&mut builder, index)).collect();
     let stacks = if shape == "deep" { deep(&mut builder, &sites) } else { wide(&mut builder, &sites) };
 
+    builder.profile.run.timed = true;
     let process = builder.profile.processes.push(Process::default());
     let thread = builder.profile.threads.push(Thread { process, tid: 1, name: "main".into() });
     let [running, waiting] =

@@ -7,5 +7,6 @@ pub mod graph;
 pub mod json;
 pub mod names;
 pub mod numbers;
+pub mod page;
 mod svg;
 pub mod text;

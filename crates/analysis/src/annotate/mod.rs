@@ -6,6 +6,7 @@
 mod flow;
 mod fold;
 mod lines;
+mod listing;
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -15,6 +16,7 @@ use dwell_profile::{Activity, Code, Delay, FileId, Frame, FunctionId, Instructio
 pub use self::flow::{Block, Loop};
 pub use self::fold::Stretch;
 pub use self::lines::{Section, SourceLine};
+pub use self::listing::Listing;
 use crate::report::{Row, Subject};
 use crate::{Error, Measure, Weight, focus};
 

@@ -11,6 +11,7 @@ mod record;
 mod report;
 mod samples;
 mod tree;
+mod view;
 
 use std::process::ExitCode;
 
@@ -27,6 +28,7 @@ pub enum Command {
     Annotate(annotate::Args),
     Graph(graph::Args),
     Flame(flame::Args),
+    View(view::Args),
     Diff(diff::Args),
     Export(export::Args),
     Doctor(doctor::Args),
@@ -44,6 +46,7 @@ impl Command {
             Self::Annotate(args) => annotate::run(&args)?,
             Self::Graph(args) => graph::run(&args)?,
             Self::Flame(args) => flame::run(&args)?,
+            Self::View(args) => view::run(&args)?,
             Self::Diff(args) => diff::run(&args)?,
             Self::Doctor(args) => doctor::run(&args)?,
             Self::Export(args) => export::run(&args)?,

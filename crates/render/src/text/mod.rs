@@ -3,7 +3,7 @@
 //! It always carries ANSI styles; the caller's stream strips them where they are not wanted. A `width`
 //! is the number of columns to fit, or [`UNLIMITED`].
 
-mod annotate;
+pub(crate) mod annotate;
 mod butterfly;
 mod diff;
 mod doctor;

@@ -11,7 +11,7 @@ const RIGHT: usize = 8;
 const JOINTS: [char; 16] = [' ', '│', '│', '│', '─', '╯', '╮', '┤', '─', '╰', '╭', '├', '─', '┴', '┬', '┼'];
 
 /// The gutter of each of `rows` rows, for jumps given as the rows of their source and target.
-pub(super) fn draw(rows: usize, mut jumps: Vec<(usize, usize)>) -> Vec<String> {
+pub(crate) fn draw(rows: usize, mut jumps: Vec<(usize, usize)>) -> Vec<String> {
     jumps.sort_by_key(|&(from, to)| from.abs_diff(to));
     // Lane 0 is next to the instructions. Jumps to one row share a lane.
     let mut bound_for = vec![[None; MAX_LANES]; rows];

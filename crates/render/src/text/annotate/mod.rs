@@ -1,6 +1,6 @@
 //! `dwell annotate`: a function's instructions, or its source lines, with their costs.
 
-mod arrows;
+pub(crate) mod arrows;
 mod instructions;
 mod margin;
 mod source;

@@ -1,0 +1,186 @@
+// The call tree by function, in either direction. Only the branches that are looked at are ever summed.
+
+import { FIELDS, weightAt } from "./weight.js";
+
+/** @import { Change, Profile } from "../data.js" */
+/** @import { Measure } from "./measure.js" */
+/** @import { Weight } from "./weight.js" */
+
+/**
+ * @typedef {object} Branch One path of calls. A function's direct calls of itself are part of its branch.
+ * @property {number} id What tells it from its siblings.
+ * @property {number} function -1 at the root.
+ * @property {Branch | null} parent
+ * @property {number} extent Its width in a flame graph.
+ * @property {Weight} weight
+ * @property {() => Branch[]} children Heaviest first.
+ * @property {string} [name] In a comparison, where the function may be gone.
+ * @property {Change} [change]
+ */
+
+const SUM = new Float64Array(FIELDS);
+
+/** Grows call trees for one profile. */
+export class Grower {
+  /** @param {Profile} profile */
+  constructor({ tree, frames, functions }) {
+    this.tree = tree;
+    this.functionOf = new Int32Array(tree.frame.length);
+    /** The nearest node above each that is in another function. It crosses a deep recursion in one step. */
+    this.caller = new Int32Array(tree.frame.length);
+    const { functionOf, caller } = this;
+    for (let node = 0; node < functionOf.length; node++) {
+      const parent = tree.parent[node];
+      functionOf[node] = frames.function[tree.frame[node]];
+      caller[node] = parent >= 0 && functionOf[parent] === functionOf[node] ? caller[parent] : parent;
+    }
+    this.slots = new Int32Array(functions.length).fill(-1);
+  }
+
+  /**
+   * @param {Measure} measure
+   * @param {boolean} inverted
+   * @returns {Branch}
+   */
+  root(measure, inverted) {
+    return this.branch(measure, inverted, null, -1, measure.total, []);
+  }
+
+  /**
+   * @param {Measure} measure
+   * @param {boolean} inverted
+   * @param {Branch | null} parent
+   * @param {number} id
+   * @param {Weight} weight
+   * @param {number[]} cursors Pairs of a node and the first stack that has come this way.
+   * @returns {Branch}
+   */
+  branch(measure, inverted, parent, id, weight, cursors) {
+    /** @type {Branch[] | undefined} */
+    let known;
+    const grow = () => {
+      const next = inverted ? this.callers(measure, id, cursors) : this.callees(measure, id, cursors);
+      return this.split(measure, inverted, branch, next);
+    };
+    const branch = {
+      id,
+      function: id,
+      parent,
+      extent: weight.value,
+      weight,
+      children: () => (known ??= grow()),
+    };
+    return branch;
+  }
+
+  /**
+   * @param {Measure} measure
+   * @param {number} id
+   * @param {number[]} cursors
+   */
+  callees(measure, id, cursors) {
+    const { end, before } = this.tree;
+    /** @type {number[]} */
+    const next = [];
+    /** @type {(first: number, last: number) => void} */
+    const scan = (first, last) => {
+      for (let node = first; node < last;) {
+        if (this.functionOf[node] === id) {
+          node++;
+          continue;
+        }
+        if (measure.value(before[node], before[end[node]]) > 0) next.push(node, before[node]);
+        node = end[node];
+      }
+    };
+    if (id < 0) scan(0, end.length);
+    for (let at = 0; at < cursors.length; at += 2) scan(cursors[at] + 1, end[cursors[at]]);
+    return next;
+  }
+
+  /**
+   * @param {Measure} measure
+   * @param {number} id
+   * @param {number[]} cursors
+   */
+  callers(measure, id, cursors) {
+    const { leaves } = this.tree;
+    const next = [];
+    for (let stack = 0; id < 0 && stack < leaves.length; stack++) {
+      if (measure.value(stack, stack + 1) > 0) next.push(leaves[stack], stack);
+    }
+    for (let at = 0; at < cursors.length; at += 2) {
+      if (this.caller[cursors[at]] >= 0) next.push(this.caller[cursors[at]], cursors[at + 1]);
+    }
+    return next;
+  }
+
+  /**
+   * Groups cursors into branches by function.
+   * @param {Measure} measure
+   * @param {boolean} inverted
+   * @param {Branch} parent
+   * @param {number[]} cursors
+   */
+  split(measure, inverted, parent, cursors) {
+    const { slots, functionOf, tree } = this;
+    /** @type {number[]} */
+    const ids = [];
+    /** @type {number[][]} */
+    const groups = [];
+    for (let at = 0; at < cursors.length; at += 2) {
+      const id = functionOf[cursors[at]];
+      if (slots[id] < 0) {
+        slots[id] = ids.push(id) - 1;
+        groups.push([]);
+      }
+      groups[slots[id]].push(cursors[at], cursors[at + 1]);
+    }
+    const branches = groups.map((group, slot) => {
+      slots[ids[slot]] = -1;
+      SUM.fill(0);
+      for (let at = 0; at < group.length; at += 2) {
+        measure.addStacks(
+          SUM,
+          0,
+          group[at + 1],
+          inverted ? group[at + 1] + 1 : tree.before[tree.end[group[at]]],
+        );
+      }
+      return this.branch(measure, inverted, parent, ids[slot], weightAt(SUM, 0), group);
+    });
+    return branches.sort((a, b) => b.extent - a.extent || a.id - b.id);
+  }
+}
+
+/**
+ * The ids of the branches that lead from the root to this one.
+ * @param {Branch} branch
+ */
+export function pathOf(branch) {
+  const path = [];
+  for (let at = branch; at.parent; at = at.parent) path.push(at.id);
+  return path.reverse();
+}
+
+/**
+ * The branch at `path`, or the last on the way that exists.
+ * @param {Branch} root
+ * @param {number[]} path
+ */
+export function follow(root, path) {
+  let branch = root;
+  for (const id of path) {
+    const child = branch.children().find((child) => child.id === id);
+    if (!child) break;
+    branch = child;
+  }
+  return branch;
+}
+
+/**
+ * The part of a branch that goes no further.
+ * @param {Branch} branch
+ */
+export const ending = (branch) =>
+  branch.children().reduce((rest, child) => rest - child.extent, branch.extent);

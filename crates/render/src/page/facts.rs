@@ -1,0 +1,95 @@
+//! What was run, what is missing, and the names of everything.
+
+use dwell_analysis::Measure;
+use dwell_analysis::names::without_parameters;
+use dwell_analysis::summary::Summary;
+use dwell_profile::{Activity, Exit, Id, Metric, Profile, marker};
+use serde_json::{Value, json};
+
+use super::position;
+use crate::names::{keep_start, printable, shorten};
+use crate::svg::TOOLTIP_COLUMNS;
+
+/// The most columns of a name in a row or a frame. The tooltip has the rest.
+const LABEL_COLUMNS: usize = 70;
+
+/// A function's name as rows and frames show it.
+pub(super) fn label(name: &str) -> String {
+    shorten(without_parameters(name), LABEL_COLUMNS)
+}
+
+/// A note on what is missing.
+pub(super) fn gap(gap: &dwell_analysis::Gap) -> Value {
+    let (marker, share) = gap.marker.as_ref().map(|(name, share)| (printable(name), share)).unzip();
+    json!({"text": printable(&gap.text), "marker": marker, "share": share})
+}
+
+/// `measures` has one entry for each metric.
+pub(super) fn describe(profile: &Profile, measures: &[Measure]) -> Value {
+    let metrics = measures.iter().map(|measure| {
+        let Metric { name, unit, exact } = measure.metric();
+        let gaps: Value = measure.gaps().iter().map(gap).collect();
+        json!({"name": printable(name), "unit": printable(unit.name()), "exact": exact, "gaps": gaps})
+    });
+    let functions = profile.functions.iter().map(|function| {
+        json!({
+            "name": shorten(&function.name, TOOLTIP_COLUMNS),
+            "label": label(&function.name),
+            "module": position(function.module),
+            "file": position(function.file),
+            "line": function.line,
+        })
+    });
+    let processes =
+        profile.processes.iter().map(|process| json!({"name": printable(&process.name), "id": process.pid}));
+    let states = (profile.states.iter())
+        .map(|state| json!({"name": printable(&state.to_string()), "activity": state.activity.name(), "call": state.call.as_deref().map(printable)}));
+    json!({
+        "run": run(profile),
+        "hasStacks": measures.iter().all(Measure::has_stacks),
+        "noSource": marker::NO_SOURCE,
+        "metrics": metrics.collect::<Value>(),
+        "modules": profile.modules.iter().map(|module| printable(module.name())).collect::<Value>(),
+        "files": profile.files.iter().map(|file| printable(&file.path)).collect::<Value>(),
+        "functions": functions.collect::<Value>(),
+        "processes": processes.collect::<Value>(),
+        "threads": threads(profile),
+        "states": states.collect::<Value>(),
+    })
+}
+
+fn threads(profile: &Profile) -> Value {
+    let mut running = profile.threads.map(|_| 0);
+    for (sample, value) in profile.samples.iter().zip(profile.samples.values(Id::new(0))) {
+        if profile.states[sample.state].activity != Activity::Waiting {
+            running[sample.thread] += value;
+        }
+    }
+    let describe = |(id, thread): (_, &dwell_profile::Thread)| json!({"name": printable(&thread.name), "id": thread.tid, "process": thread.process.index(), "busy": running[id]});
+    profile.threads.entries().map(describe).collect()
+}
+
+fn run(profile: &Profile) -> Value {
+    let run = &profile.run;
+    let ending = run.exit.map(|exit| match exit {
+        Exit::Code(code) => format!("exit status {code}"),
+        Exit::Signal(signal) => format!("ended by signal {signal}"),
+    });
+    let summary = Summary::new(profile);
+    let waits = summary.iter().flat_map(|summary| &summary.waits).map(|wait| {
+        let path: Value = wait.path.iter().map(|name| label(name)).collect();
+        let call = wait.call.as_deref().map(printable);
+        json!({"longest": wait.longest, "threads": wait.threads, "call": call, "path": path})
+    });
+    json!({
+        "command": keep_start(&run.command.join(" "), TOOLTIP_COLUMNS),
+        "sampler": printable(&run.sampler),
+        "frequency": run.frequency,
+        "started": run.started,
+        "duration": run.duration,
+        "timed": run.timed,
+        "ending": ending,
+        "cpu": summary.as_ref().map(|summary| summary.cpu),
+        "waits": waits.collect::<Value>(),
+    })
+}

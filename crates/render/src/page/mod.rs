@@ -1,0 +1,105 @@
+//! The whole profile as one HTML file that needs no network and no server.
+//!
+//! This side prepares what does not depend on the page's filters: names, listings, source excerpts, the
+//! graph's layout and the comparison. The scripts in `page/` sum the samples. `page/data.js` describes the
+//! data that passes between the two. It is compressed and in base64, so no name can be taken for markup.
+
+mod code;
+mod columns;
+mod comparison;
+mod facts;
+mod graph;
+mod script;
+
+use std::io::{self, Write};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use dwell_analysis::Measure;
+use dwell_analysis::source::Sources;
+use dwell_profile::{Code, FileId, Id, Instruction, MetricId, Profile};
+use flate2::Compression;
+use flate2::write::ZlibEncoder;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use self::code::{Excerpts, Listings};
+use self::columns::Tree;
+
+const STYLE: &str = concat!(
+    include_str!("../../page/style/theme.css"),
+    include_str!("../../page/style/shell.css"),
+    include_str!("../../page/style/views.css"),
+);
+
+/// A page under construction.
+pub struct Page<'p> {
+    profile: &'p Profile,
+    first_metric: MetricId,
+    tree: Tree,
+    listings: Listings,
+    excerpts: Excerpts,
+    comparison: Value,
+}
+
+impl<'p> Page<'p> {
+    /// A page that opens on the metric of `measure`. `decode` is the disassembler.
+    pub fn new(measure: &Measure<'p>, decode: impl Fn(&Code) -> Vec<Instruction>) -> io::Result<Self> {
+        let profile = measure.profile;
+        let tree = Tree::new(profile)?;
+        let listings = Listings::new(profile, &tree.sampled, decode);
+        let excerpts = Excerpts::new(profile, &tree.sampled, &listings);
+        Ok(Self { profile, first_metric: measure.metric, tree, listings, excerpts, comparison: Value::Null })
+    }
+
+    /// The source files that the page would quote.
+    pub fn files(&self) -> impl Iterator<Item = FileId> {
+        self.excerpts.files()
+    }
+
+    /// Adds the comparison with an older profile, which the page calls `name`.
+    pub fn compare(&mut self, name: &str, base: &Profile) -> Result<(), dwell_analysis::Error> {
+        self.comparison = comparison::describe(name, base, self.profile, self.first_metric)?;
+        Ok(())
+    }
+
+    /// Writes the page. It holds source text only if there are `sources`.
+    pub fn write(&self, sources: Option<&Sources>, mut output: impl Write) -> io::Result<()> {
+        let profile = self.profile;
+        let measures: Vec<_> = profile.metrics.ids().map(|metric| Measure::new(profile, metric)).collect();
+        let mut data = facts::describe(profile, &measures);
+        data["firstMetric"] = json!(self.first_metric.index());
+        data["graphs"] = measures.iter().map(graph::describe).collect();
+        data["listings"] = self.listings.describe();
+        data["source"] = self.excerpts.describe(profile, sources);
+        data["comparison"] = self.comparison.clone();
+        let tables = pack(&serde_json::to_vec(&data)?)?;
+        let columns = pack(&columns::encode(profile, &self.tree, &self.listings))?;
+
+        let script = script::link();
+        let [script_hash, style_hash] =
+            [script.as_str(), STYLE].map(|text| BASE64.encode(Sha256::digest(text)));
+        write!(
+            output,
+            include_str!("../../page/page.html"),
+            script_hash = script_hash,
+            style_hash = style_hash,
+            style = STYLE,
+            tables = tables,
+            columns = columns,
+            script = script,
+        )
+    }
+}
+
+/// Compresses in the one way that every browser can undo by itself.
+fn pack(bytes: &[u8]) -> io::Result<String> {
+    let mut encoder = ZlibEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(bytes)?;
+    Ok(BASE64.encode(encoder.finish()?))
+}
+
+/// An id as the scripts hold it: its position, or -1 for none.
+fn position(id: Option<impl Id>) -> i64 {
+    id.map_or(-1, |id| id.index() as i64)
+}
