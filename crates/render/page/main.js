@@ -39,10 +39,10 @@ class Shell {
       spellcheck: "false",
     });
     this.search.addEventListener("input", () => context.store.adjust({ search: this.search.value }));
-    this.search.addEventListener(
-      "keydown",
-      ({ key }) => ["Enter", "Escape"].includes(key) && setTimeout(() => this.focusView()),
-    );
+    this.search.addEventListener("keydown", ({ key }) => {
+      if (key === "Escape") context.store.adjust({ search: "" });
+      if (key === "Escape" || key === "Enter") this.focusView();
+    });
     this.nothing = html("p", "empty");
     this.main = html("main", { role: "tabpanel" }, this.nothing);
     const sheet = keySheet();

@@ -55,6 +55,13 @@ export function nameOf({ profile }, branch) {
 }
 
 /**
+ * The colour of a module's frames.
+ * @param {string} module
+ */
+const kindOf = (module) =>
+  module === "[kernel]" ? "frame-kernel" : /\.so(\.|$)/.test(module) ? "frame-library" : "frame";
+
+/**
  * @param {CanvasRenderingContext2D} pen
  * @param {string} text
  * @param {number} room
@@ -75,6 +82,8 @@ function fit(pen, text, room) {
 export function paintFrames(context, pen, rows, { top, height, zoomDepth, cursor }) {
   const palette = colours([
     "frame",
+    "frame-library",
+    "frame-kernel",
     "frame-waiting",
     "frame-plain",
     "more",
@@ -94,7 +103,7 @@ export function paintFrames(context, pen, rows, { top, height, zoomDepth, cursor
   ) {
     const y = depth * FRAME_HEIGHT - top;
     for (const { branch, x, width } of rows[depth]) {
-      const { name, label } = nameOf(context, branch);
+      const { name, label, module } = nameOf(context, branch);
       const [left, inner] = [Math.round(x), Math.max(Math.round(x + width) - Math.round(x) - 1, 0.6)];
       const strength = (matches ? matches(name) : depth >= zoomDepth) ? 1 : matches ? FADED : 2 * FADED;
       /** @type {(colour: string, alpha: number, from: number) => void} */
@@ -114,7 +123,7 @@ export function paintFrames(context, pen, rows, { top, height, zoomDepth, cursor
         // A function has one shade wherever it appears, and neighbours mostly differ.
         const shade = 1 - (0.3 * (branch.function % SHADES)) / SHADES;
         const isPlain = branch.function < 0 || name.startsWith("[");
-        block(isPlain ? palette["frame-plain"] : palette.frame, Math.min(shade, 1), 0);
+        block(palette[isPlain ? "frame-plain" : kindOf(context.profile.modules[module] ?? "")], shade, 0);
         if (branch.weight.waiting > 0 && branch.function >= 0) {
           block(palette["frame-waiting"], 1, 1 - branch.weight.waiting / branch.weight.value);
         }

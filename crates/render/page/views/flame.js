@@ -15,6 +15,12 @@ import { FRAME_HEIGHT, nameOf, paintFrames, placeFrames } from "./flame-paint.js
 /** Rows are placed this far below the last in sight, so that there is something to scroll to. */
 const ROWS_AHEAD = 12;
 const TOOLTIP_OFFSET = 14;
+/** @type {[string, string][]} */
+const KINDS = [
+  ["frame", "program"],
+  ["frame-library", "library"],
+  ["frame-kernel", "kernel"],
+];
 
 class Flame {
   /** @param {Context} context */
@@ -75,11 +81,7 @@ class Flame {
           ["less", "less"],
           ["plain", "within noise"],
         ])
-      : measure.total.waiting > 0 &&
-        legend([
-          ["frame", "on a CPU"],
-          ["frame-waiting", "off it"],
-        ]);
+      : legend(measure.total.waiting > 0 ? [...KINDS, ["frame-waiting", "off CPU"]] : KINDS);
     const hint = state.compare ? "" : "Double-click a frame to zoom";
     fill(this.remarks, [dim(state.search ? this.matched() : hint), key]);
     this.paint();

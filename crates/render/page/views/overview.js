@@ -88,14 +88,15 @@ function hottest(context) {
  * @param {string} by
  * @param {(key: number) => void} open
  */
-function parts({ sums, measure }, by, open) {
+function parts({ sums, measure, profile }, by, open) {
   const heaviest = sums.rows(measure, by).filter(({ own }) => own.value > 0);
   heaviest.sort((a, b) => b.own.value - a.own.value);
   /** @param {Cost} cost */
   const row = ({ key, own }) => {
     const amount = figure(quantity(own.value, measure.metric.unit));
+    const isRunnable = by === "state" && profile.states[key].activity === "runnable";
     return button(
-      "entry",
+      isRunnable ? "entry ready" : "entry",
       () => open(key),
       shareBar(measure, own),
       label(sums.grouping(by).subject(key)),

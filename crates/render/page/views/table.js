@@ -221,7 +221,8 @@ export const table = {
       /** @param {Cost} row */
       const isFound = ({ key }) =>
         matches(subject(key).name) || matches(profile.functions[subject(key).function]?.name ?? "");
-      const rows = sums.rows(measure, state.by);
+      // Rows that tie in the sorting column keep this order.
+      const rows = sums.rows(measure, state.by).toSorted((a, b) => b.own.value - a.own.value);
       costs.show(state.search ? rows.filter(isFound) : rows, costColumns(context), "Total");
     };
     return { element: html("div", "table", tools, costs.element, changes.element), draw };

@@ -13,7 +13,7 @@ use crate::graph::layout::{Layout, Link, Point, Size};
 use crate::names::shorten;
 use crate::svg::text_width;
 
-const PRUNING: Pruning = Pruning { max_nodes: 32, min_share: 0.005 };
+const PRUNING: Pruning = Pruning { max_nodes: 28, min_share: 0.005 };
 const NAME_COLUMNS: usize = 30;
 const FONT_SIZE: f64 = 12.0;
 const PADDING: f64 = 9.0;
