@@ -6,7 +6,7 @@
 
 use std::cmp::Reverse;
 
-use dwell_profile::{Activity, FunctionId, Metric, Module, Profile, Run, StackId, StateId, ThreadId};
+use dwell_profile::{Activity, FunctionId, Metric, Module, Profile, Run, StackId, StateId, ThreadId, marker};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Gap, Measure, Share, Weight};
@@ -24,14 +24,20 @@ const NOTABLE_SHARE: f64 = 0.01;
 const POOL_THREADS: usize = 3;
 /// A thread that spends this part of its life in one wait does nothing else.
 const IDLE_SHARE: f64 = 0.9;
+/// Such a thread's wait ranks as if it were this many times shorter. It may still be a thread that is stuck.
+const IDLE_DISCOUNT: u64 = 12;
 
 /// Modules that only relay a wait which the program asked for.
 const RUNTIME_MODULES: [&str; 6] = ["libc.so", "libc-", "libpthread", "ld-", "libstdc++", "libc++"];
 /// The same for language libraries that are linked into the program.
 const RUNTIME_SCOPES: [&str; 10] =
     ["runtime.", "java.", "jdk.", "sun.", "std::", "core::", "alloc::", "<std::", "<core::", "__gthread"];
+/// Markers that stand between real frames.
+const SEAMS: [&str; 2] = [marker::STITCHED, marker::GUESSED];
 /// Frames that only start a program or thread.
-const STARTERS: [&str; 7] = [
+const STARTERS: [&str; 9] = [
+    "StubRoutines",
+    "runtime.main",
     "_start",
     "__libc_start",
     "start_thread",
@@ -80,9 +86,9 @@ pub struct Summary {
     pub processes: usize,
     /// Where the CPU time went, most first.
     pub hot: Vec<HotPath>,
-    /// Where threads waited, longest first.
+    /// Where threads waited, longest first, and those of threads that did nothing else last.
     pub waits: Vec<Wait>,
-    /// How many threads sat in pools and are left out of `waits`.
+    /// How many threads sat idle in pools.
     pub idle_threads: usize,
     /// What is missing, and why.
     pub gaps: Vec<Gap>,
@@ -118,14 +124,17 @@ impl Summary {
 /// Recursion counts once. Above a managed language's method, the runtime's own frames are left out.
 fn inner_functions(profile: &Profile, stack: StackId, skip: impl Fn(FunctionId) -> bool) -> Vec<FunctionId> {
     // The bound keeps a very deep recursion from being walked to its end for every stack.
-    let functions = || profile.frames_of(stack).map(|frame| frame.function).take(64 * PATH_FRAMES);
-    let is_starter =
-        |id: FunctionId| STARTERS.iter().any(|name| profile.functions[id].name.starts_with(name));
-    let skipped =
-        functions().position(|id| !skip(id)).filter(|&at| !functions().nth(at).is_some_and(is_starter));
+    let functions = || {
+        profile
+            .frames_of(stack)
+            .map(|frame| frame.function)
+            .take(64 * PATH_FRAMES)
+            .filter(|&id| !SEAMS.contains(&&*profile.functions[id].name))
+    };
+    let skipped = functions().position(|id| !skip(id));
     let mut path = Vec::new();
     for id in functions().skip(skipped.unwrap_or(0)) {
-        if path.len() == PATH_FRAMES || (!path.is_empty() && is_starter(id)) {
+        if path.len() == PATH_FRAMES || (!path.is_empty() && is_starter(profile, id)) {
             break;
         }
         let in_runtime =
@@ -135,6 +144,10 @@ fn inner_functions(profile: &Profile, stack: StackId, skip: impl Fn(FunctionId) 
         }
     }
     path
+}
+
+fn is_starter(profile: &Profile, id: FunctionId) -> bool {
+    STARTERS.iter().any(|name| profile.functions[id].name.starts_with(name))
 }
 
 fn is_managed(profile: &Profile, id: FunctionId) -> bool {
@@ -226,47 +239,42 @@ fn waits(wall: &Measure) -> (Vec<Wait>, FxHashSet<ThreadId>) {
         RUNTIME_MODULES.iter().any(|prefix| module.starts_with(prefix))
             || RUNTIME_SCOPES.iter().any(|prefix| name.starts_with(prefix))
     };
+    let path_of = |stack| {
+        let managed = profile.frames_of(stack).take(64).any(|frame| is_managed(profile, frame.function));
+        let own = inner_functions(profile, stack, |id| relays(id) || (managed && !is_managed(profile, id)));
+        if own.first().is_some_and(|&id| is_starter(profile, id)) {
+            inner_functions(profile, stack, |_| false)
+        } else {
+            own
+        }
+    };
     let mut lives = profile.threads.map(|_| 0);
-    let mut sites = FxHashMap::<(FunctionId, Option<FunctionId>, StateId), Site>::default();
-    for (sample, weight @ Weight { value, .. }) in wall.samples() {
-        lives[sample.thread] += value;
+    let mut sites = FxHashMap::<([Option<FunctionId>; 2], StateId), Site>::default();
+    for (sample, weight) in wall.samples() {
+        lives[sample.thread] += weight.value;
         if profile.states[sample.state].activity == Activity::Waiting {
-            let managed =
-                profile.frames_of(sample.stack).take(64).any(|frame| is_managed(profile, frame.function));
-            let path = inner_functions(profile, sample.stack, |id| {
-                relays(id) || (managed && !is_managed(profile, id))
-            });
-            let site = sites.entry((path[0], path.get(1).copied(), sample.state)).or_default();
-            *site.by_thread.entry(sample.thread).or_default() += value;
+            let path = path_of(sample.stack);
+            let site = sites.entry(([0, 1].map(|depth| path.get(depth).copied()), sample.state)).or_default();
+            *site.by_thread.entry(sample.thread).or_default() += weight.value;
             site.paths.push((path, weight));
         }
     }
-    let (mut waits, mut pools, mut idle) = (Vec::new(), Vec::new(), FxHashSet::default());
-    for ((_, _, state), mut site) in sites {
-        let sits = |(&thread, &time): (&ThreadId, &u64)| {
-            (time as f64 >= IDLE_SHARE * lives[thread] as f64).then_some(thread)
-        };
-        let sitting: Vec<_> = site.by_thread.iter().filter_map(sits).collect();
-        let path = main_path(profile, std::mem::take(&mut site.paths));
-        let wait = |site: &Site| Wait {
-            longest: site.by_thread.values().copied().max().unwrap_or(0),
-            threads: site.by_thread.len(),
-            call: profile.states[state].call.clone(),
-            path: path.clone(),
-        };
+    let (mut ranked, mut idle) = (Vec::new(), FxHashSet::default());
+    for ((_, state), Site { by_thread, paths }) in sites {
+        let sits = |thread: ThreadId| by_thread[&thread] as f64 >= IDLE_SHARE * lives[thread] as f64;
+        let sitting: Vec<_> = by_thread.keys().copied().filter(|&thread| sits(thread)).collect();
         if sitting.len() >= POOL_THREADS {
-            pools.push(wait(&site));
             idle.extend(sitting);
-            site.by_thread.retain(|thread, _| !idle.contains(thread));
         }
-        waits.push(wait(&site));
+        let interest =
+            |(&thread, &time): (&ThreadId, &u64)| if sits(thread) { time / IDLE_DISCOUNT } else { time };
+        let (longest, call) =
+            (by_thread.values().copied().max().unwrap_or(0), profile.states[state].call.clone());
+        if longest as f64 > NOTABLE_SHARE * profile.run.duration as f64 {
+            let wait = Wait { longest, threads: by_thread.len(), call, path: main_path(profile, paths) };
+            ranked.push((by_thread.iter().map(interest).max(), wait));
+        }
     }
-    for list in [&mut waits, &mut pools] {
-        list.retain(|wait| wait.longest as f64 > NOTABLE_SHARE * profile.run.duration as f64);
-        list.sort_by(|a, b| b.longest.cmp(&a.longest).then_with(|| a.path.cmp(&b.path)));
-    }
-    // Pools come last, and only where there is room: they may also be threads stuck on one lock.
-    waits.extend(pools);
-    waits.truncate(WAITS);
-    (waits, idle)
+    ranked.sort_by(|a, b| b.0.cmp(&a.0).then_with(|| a.1.path.cmp(&b.1.path)));
+    (ranked.into_iter().take(WAITS).map(|(_, wait)| wait).collect(), idle)
 }

@@ -155,3 +155,18 @@ proptest! {
         }
     }
 }
+
+/// Never write this file anew: it stands for the profiles that users have stored.
+#[test]
+fn a_stored_file_of_version_1_opens_whole() {
+    let profile = file::read(&include_bytes!("version1.dwell")[..]).unwrap();
+    assert_eq!(
+        (profile.samples.len(), profile.run.exit, profile.notes.len()),
+        (240, Some(Exit::Signal(9)), 0)
+    );
+    assert_eq!((profile.arcs.len(), profile.memory.len(), profile.code.len()), (6, 6, 6));
+    assert_eq!(profile.threads[ThreadId::new(1)].name, "wörker");
+    assert_eq!(profile.states[StateId::new(0)].to_string(), "waiting in futex");
+    assert_eq!(profile.files[FileId::new(0)].hash, Some(SourceHash::of(b"int main;")));
+    assert_eq!(profile.samples.values(MetricId::new(1)).iter().sum::<u64>(), 247000);
+}

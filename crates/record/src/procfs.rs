@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, IoSliceMut};
 use std::os::unix::fs::{FileExt, MetadataExt};
 
+use dwell_binary::arch::{Register, Registers};
 use dwell_binary::unwind::Mapping;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
@@ -130,15 +131,14 @@ pub struct Schedstat {
 }
 
 /// Where a thread is, as far as the kernel can say without stopping it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Position {
     /// On a CPU or in a run queue.
     Running,
     /// Blocked, in a system call or else on a page fault or a stop.
     Blocked {
         call: Option<u32>,
-        pc: u64,
-        sp: u64,
+        registers: Registers,
     },
     /// Blocked, and dwell may not see where.
     Hidden,
@@ -197,7 +197,11 @@ fn reread<'b>(kept: &mut Option<File>, task: Task, name: &str, buffer: &'b mut [
 fn parse_position(text: &str) -> Option<Position> {
     let mut fields = text.split_ascii_whitespace();
     let call = u32::try_from(fields.next()?.parse::<i64>().ok()?).ok();
-    let mut last = || u64::from_str_radix(fields.next_back()?.strip_prefix("0x")?, 16).ok();
-    let (pc, sp) = (last()?, last()?);
-    Some(if sp == 0 { Position::Gone } else { Position::Blocked { call, pc, sp } })
+    let mut numbers = fields.filter_map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok());
+    let (pc, sp) = (numbers.next_back()?, numbers.next_back()?);
+    let mut registers = Registers::new(pc, sp);
+    // `vfork` keeps its return address in the first argument, and `syscall` leaves the pc in rcx.
+    registers.set(Register::RDI, numbers.next());
+    registers.set(Register::RCX, call.map(|_| pc));
+    Some(if sp == 0 { Position::Gone } else { Position::Blocked { call, registers } })
 }

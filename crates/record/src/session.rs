@@ -241,6 +241,8 @@ impl Session {
                 resume_at = u64::MAX;
             }
             if now >= flush_due {
+                // The samples must be in for all the CPU time that the last looks have shown.
+                self.drain();
                 self.tracker.settle(false);
                 self.flush();
                 flush_due = now + FLUSH_GAP.min(now - self.origin);

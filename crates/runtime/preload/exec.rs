@@ -40,9 +40,10 @@ unsafe fn with_preload(given: List, run: impl FnOnce(List) -> c_int) -> c_int {
     let value = |name| entries.clone().find_map(|entry| sys::value_of(entry, name));
     let others = value(PRELOAD).unwrap_or_default().split(|byte| b": ".contains(byte));
     let present = others.clone().any(|path| path == library.to_bytes());
-    // After a change of user or root the loader would complain about the library on standard error.
+    let welcome = [0, header.owner].contains(&sys::id(Call::Geteuid).into());
+    // After a change of root the loader would complain about the library on standard error.
     // SAFETY: the path is a C string.
-    let loadable = unsafe { sys::call(Call::Access, [library.as_ptr() as usize, R_OK]) }.is_some();
+    let loadable = unsafe { sys::call(Call::Access, [library.as_ptr() as usize, R_OK]) }.is_some() && welcome;
     if present == loadable && (!loadable || value(wire::VARIABLE).is_some()) {
         return run(given);
     }

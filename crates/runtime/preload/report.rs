@@ -41,7 +41,7 @@ pub fn event(kind: Kind, value: u64) {
 pub fn maps(kind: Kind) {
     const READ_ONLY_CLOSE_ON_EXEC: usize = 0x80000;
     let Some(mut slot) = process::segment().and_then(|segment| segment.claim(MAPS_BYTES)) else { return };
-        let (room, mut length) = (slot.payload(), 0);
+    let (room, mut length) = (slot.payload(), 0);
     // SAFETY: each read stays inside `room`, and the descriptor is this function's own.
     unsafe {
         if let Some(file) =

@@ -17,9 +17,12 @@ pub const SIGNAL: c_int = 23;
 pub const TIMER_MARK: u32 = u32::from_be_bytes(*b"dwel");
 
 const BIT: u64 = 1 << (SIGNAL - 1);
+/// SIGVTALRM and SIGPROF fire on the same ticks. Blocked here, they would interrupt a sleeping thread instead.
+const CPU_TIMER_BITS: usize = 0b11 << 25;
 const SI_TIMER: c_int = -2;
 const SIG_IGN: usize = 1;
 const SA_SIGINFO: c_int = 4;
+const SA_RESTORER: c_int = 0x0400_0000;
 const SA_ONSTACK: c_int = 0x0800_0000;
 const SA_RESTART: c_int = 0x1000_0000;
 const SA_RESETHAND: c_int = c_int::MIN;
@@ -93,9 +96,15 @@ fn adopt(action: &Action) {
     MASK.store(action.mask[0], Relaxed);
     HANDLER.store(action.handler, Relaxed);
     let restart = if action.handler > SIG_IGN { action.flags & SA_RESTART } else { SA_RESTART };
-    let flags = SA_SIGINFO | SA_ONSTACK | restart;
-    let ours = Action { handler: handle as *const () as usize, mask: [u64::MAX; 16], flags, restorer: 0 };
-    real_sigaction(SIGNAL, Some(&ours), core::ptr::null_mut());
+    let flags = (SA_SIGINFO | SA_ONSTACK | SA_RESTORER | restart) as usize;
+    let ours = [handle as *const () as usize, flags, restore as *const () as usize, !CPU_TIMER_BITS];
+    // SAFETY: this is the kernel's `sigaction`. Going to it directly keeps a sanitizer from deferring samples.
+    unsafe { sys::call(Call::Sigaction, [SIGNAL as usize, &raw const ours as usize, 0, 8]) };
+}
+
+#[unsafe(naked)]
+extern "C" fn restore() {
+    core::arch::naked_asm!("mov rax, {}", "syscall", const Call::Sigreturn as usize)
 }
 
 /// Really unblocks the signal in this thread, and says whether it was blocked.

@@ -16,7 +16,9 @@ pub enum Call {
     Stat = 4,
     Mmap = 9,
     Munmap = 11,
+    Sigaction = 13,
     Sigprocmask = 14,
+    Sigreturn = 15,
     Access = 21,
     Madvise = 28,
     Shmat = 30,
@@ -24,6 +26,7 @@ pub enum Call {
     Kill = 62,
     Shmdt = 67,
     Getrlimit = 97,
+    Geteuid = 107,
     Getppid = 110,
     Sigaltstack = 131,
     Prctl = 157,
@@ -72,7 +75,7 @@ pub unsafe fn call<const N: usize>(number: Call, given: [usize; N]) -> Option<us
     usize::try_from(result).ok()
 }
 
-/// The result of `getpid`, `getppid` or `gettid`.
+/// The result of `getpid`, `getppid`, `gettid` or `geteuid`.
 pub fn id(number: Call) -> u32 {
     // SAFETY: these calls take no arguments.
     unsafe { call(number, []) }.unwrap_or(0) as u32

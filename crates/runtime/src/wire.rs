@@ -42,6 +42,8 @@ pub struct Header {
     pub token: u64,
     /// The inode of dwell's pid namespace. The ids of other namespaces would mean nothing to it.
     pub pid_namespace: u64,
+    /// The user who runs dwell. Only that user and root can attach the segment.
+    pub owner: u64,
     /// Nanoseconds of CPU time between samples.
     pub interval: u64,
     /// The path of the library.

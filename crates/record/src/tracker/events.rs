@@ -173,6 +173,7 @@ impl Tracker {
             Some(counter) => thread.ledger.counted(counter, stack, time, sample.weight),
             None => thread.ledger.sampled(stack, user.unwrap_or(stack), time, sample.weight),
         }
+        thread.watch.active = thread.watch.active.max(time);
         self.samples += 1;
     }
 }

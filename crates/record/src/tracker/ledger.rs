@@ -201,7 +201,11 @@ impl Ledger {
         if closing || self.runnable > CARRIED {
             self.pay_runnable();
         }
+        // Samples since the last reading wait for the next, which will bring their time.
+        let unread: Vec<_> =
+            self.samples.extract_if(.., |row| !closing && row.time + row.amount > self.clocks.time).collect();
         self.settle_running(division, closing, pool);
+        self.samples = unread;
         self.settle_waiting(closing);
         rows.extend(self.paid.drain(..).filter(|row| row.amount > 0));
     }

@@ -252,7 +252,7 @@ impl Tracker {
     fn unexplained(&mut self, cost: Cost, source: Option<Source>) -> StackId {
         let (name, note) = match (cost, source) {
             (Cost::Waiting(_), _) => {
-                (marker::SHORT_WAITS, "Waits too brief to catch, or time that the hypervisor took.")
+                (marker::SHORT_WAITS, "Off the CPU too briefly to catch, or taken by the hypervisor.")
             }
             (Cost::Running, Some(Source::PerfUser)) => (
                 marker::KERNEL_TIME,

@@ -7,7 +7,7 @@
 //! Looks come at jittered times. Threads that ran lately are looked at often, and idle ones as often as a
 //! small share of a core pays for.
 
-use dwell_binary::arch::{Register, Registers};
+use dwell_binary::arch::Registers;
 use dwell_binary::unwind::Ending;
 use dwell_profile::{StackId, marker};
 use rustc_hash::FxHashMap;
@@ -34,6 +34,7 @@ const CALM_GAP: u64 = 8 * MILLISECOND;
 const SURVEY_GAP: u64 = 25 * MILLISECOND;
 /// A thread that has used this much CPU without a word from the timer needs another sampler.
 const ADOPT_AFTER: u64 = 3 * MILLISECOND;
+const LONGEST_LOADING: u64 = 250 * MILLISECOND;
 /// Enough for most waiting stacks, and quick enough to copy during a wait of 100 µs.
 const SNAPSHOT_BYTES: usize = 8 << 10;
 const REMEMBERED_SITES: usize = 256;
@@ -43,7 +44,8 @@ pub struct Watched {
     probe: Probe,
     stat: Schedstat,
     looked: u64,
-    active: u64,
+    /// When it was last known to run.
+    pub active: u64,
     /// It has run since this was last cleared.
     pub ran: bool,
     /// The last whole stack that was in a system call at each pc and stack pointer.
@@ -233,8 +235,8 @@ impl Tracker {
                 let note = "Reading a waiting thread's stack takes the right to trace it; try sudo.";
                 Some((self.stacks.marker(marker::UNREADABLE, note), None))
             }
-            Position::Blocked { call, pc, sp } => {
-                self.waiting_stack(task, call.is_some(), pc, sp).map(|stack| (stack, call))
+            Position::Blocked { call, registers } => {
+                self.waiting_stack(task, registers).map(|stack| (stack, call))
             }
         };
         if wait.is_some() {
@@ -252,14 +254,14 @@ impl Tracker {
         })
     }
 
-    fn waiting_stack(&mut self, task: Task, in_call: bool, pc: u64, sp: u64) -> Option<StackId> {
+    fn waiting_stack(&mut self, task: Task, registers: Registers) -> Option<StackId> {
+        let (pc, sp) = (registers.pc(), registers.sp());
         let (thread, process) = (self.threads.get_mut(&task.tid)?, self.processes.get_mut(&task.pid)?);
         let arrivals = thread.watch.stat.arrivals;
         let mut stood_still = || thread.watch.probe.schedstat().is_some_and(|stat| stat.arrivals == arrivals);
         let mut snapshot = [0; SNAPSHOT_BYTES];
         let length = task.read(sp, &mut snapshot);
-        let mut registers = Registers::new(pc, sp);
-        registers.set(Register::RCX, in_call.then_some(pc));
+
         let unwound = stood_still()
             .then(|| self.stacks.unwind(task, &mut process.image, registers, &snapshot[..length], true));
         let ending =
@@ -285,8 +287,10 @@ impl Tracker {
             return;
         }
         // The library is mapped first and starts last, so a large program may merely still be loading.
-        let mappings = task.mappings();
-        if !process.preloaded && mappings.iter().any(|mapping| timer::is_library(&mapping.path)) {
+
+        let may_be_loading =
+            !process.preloaded && thread.ledger.clocks.running < thread.unseen_since + LONGEST_LOADING;
+        if may_be_loading && task.mappings().iter().any(|mapping| timer::is_library(&mapping.path)) {
             return;
         }
         thread.source = samplers.adopt(task);

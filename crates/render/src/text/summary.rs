@@ -60,7 +60,10 @@ fn heading(summary: &Summary, width: usize) -> Vec<String> {
         Some(Exit::Signal(signal)) => format!(" (ended by signal {signal})"),
         None => " (still running)".to_owned(),
     };
-    let command = keep_start(&run.command.join(" "), width.saturating_sub(ending.len() + "dwell: ".len()));
+    let command = keep_start(
+        &run.command.join(" ").replace(['\n', '\t'], " "),
+        width.saturating_sub(ending.len() + "dwell: ".len()),
+    );
     let mut times = format!("{} wall, {} CPU", duration(run.duration), duration(summary.cpu));
     if summary.runnable as f64 > NOTABLE_RUNNABLE * summary.cpu.max(run.duration) as f64 {
         times += &format!(", {} waiting for a CPU", duration(summary.runnable));

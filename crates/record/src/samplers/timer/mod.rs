@@ -44,6 +44,7 @@ impl Timer {
         let (header, segment) = unsafe { (&mut *base.cast::<Header>(), Segment::new(base)) };
         (header.token, header.pid_namespace, header.interval) =
             (token, namespace.ino(), asked.unwrap_or(EVERY_TICK));
+        header.owner = nix::unistd::geteuid().as_raw().into();
         header.library[..library.as_os_str().len()].copy_from_slice(library.as_os_str().as_bytes());
         header.entry[..entry.len()].copy_from_slice(&entry);
         Ok(Self { segment, library, address, period: asked.unwrap_or(clock::tick()) })
