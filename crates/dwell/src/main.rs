@@ -11,10 +11,6 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Debug data and profiles are many small allocations, for which the C library's allocator is slower.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Shows where a Linux program's time goes, running and waiting. No rebuild, no root.
 #[derive(Parser)]
 #[command(name = "dwell", version, max_term_width = 100)]

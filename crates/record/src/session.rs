@@ -230,7 +230,9 @@ impl Session {
                     self.drain();
                     self.tracker.look(pid, &mut self.samplers);
                 });
-                self.output.send(self.tracker.take_batch());
+                if self.tracker.has_new_places() {
+                    self.output.send(self.tracker.take_batch());
+                }
                 batch_due = now + BATCH_GAP;
             }
             if now >= self.watcher.due {

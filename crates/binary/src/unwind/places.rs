@@ -78,6 +78,11 @@ impl Unwinder {
         self.known.iter().skip(start).map(|known| known.place.clone()).collect()
     }
 
+    /// Whether [`Self::new_places`] has any.
+    pub fn has_new_places(&self) -> bool {
+        self.announced < self.known.len()
+    }
+
     /// What an id stands for.
     pub fn place(&self, id: LocationId) -> &Place {
         &self.known[id].place

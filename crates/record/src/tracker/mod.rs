@@ -288,6 +288,11 @@ impl Tracker {
         }
     }
 
+    /// Whether there are addresses for the output to name.
+    pub fn has_new_places(&self) -> bool {
+        self.stacks.unwinder.has_new_places()
+    }
+
     /// Everything that the output has not had yet.
     pub fn take_batch(&mut self) -> Batch {
         let (places, nodes) = (self.stacks.unwinder.new_places(), std::mem::take(&mut self.stacks.new_nodes));

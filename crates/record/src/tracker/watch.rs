@@ -27,6 +27,8 @@ const IDLE_BUDGET: u64 = 60;
 const LONGEST_LOOK: u64 = 10 * MICROSECOND;
 /// From this many threads a process, its CPU clock is the cheaper way to learn that none of them ran.
 const MANY_THREADS: usize = 16;
+/// The longest time between two such checks.
+const IDLE_CHECK_GAP: u64 = 100 * MILLISECOND;
 /// While no new wait or thread has been seen for `CALM_AFTER`, looks come only every `CALM_GAP`.
 const CALM_AFTER: u64 = 100 * MILLISECOND;
 const CALM_GAP: u64 = 8 * MILLISECOND;
@@ -126,7 +128,7 @@ impl Watcher {
                 let idle =
                     tracker.threads.values_mut().filter(|it| it.end.is_none() && it.watch.looked < since);
                 idle.for_each(|thread| _ = thread.observe(thread.watch.stat, start, !tracker.paused));
-                return IDLE_AFTER;
+                return ((clock::now() - start) * 4 * IDLE_BUDGET).min(IDLE_CHECK_GAP);
             }
         }
         self.look(tracker, samplers, |watched| watched.looked < since);

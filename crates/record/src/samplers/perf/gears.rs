@@ -16,7 +16,7 @@ const BRIEF_PERIODS: u64 = 4;
 const BRIEF_THREADS: usize = 8;
 const BRIEF_WINDOW: u64 = 50 * MILLISECOND;
 /// Switches a second from which the slow clock runs. It stops again below half of this.
-const FREQUENT_SWITCHES: u64 = 10_000;
+const FREQUENT_SWITCHES: u64 = 15_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Gear {
@@ -29,7 +29,7 @@ pub enum Gear {
 impl Gear {
     pub fn period(self, normal: u64) -> u64 {
         match self {
-            Self::Slow => normal.max(10_103 * MICROSECOND),
+            Self::Slow => normal.max(10_101 * MICROSECOND),
             Self::Normal => normal,
             Self::Fine => (normal / 8).max(20 * MICROSECOND),
         }
