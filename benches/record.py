@@ -165,6 +165,7 @@ PARTS: dict[str, Callable[[int], None]] = {
     "sqlite": partial(compare, "SQLite", lambda: f"{program('sqlite')} < {SOURCES / 'sqlite.sql'}"),
     "clang": partial(compare, "clang", lambda: f"clang -O0 -g -c {amalgamation()} -o /dev/null"),
     "rust": partial(compare, "rustfmt", rustfmt),
+    "cpu-bound": partial(compare, "a fixed loop", lambda: "./shares fixed-work"),
     "deep": partial(compare, "10,000 frames", lambda: "./stacks deep 1 10000"),
     "ping-pong": ping_pong,
     "redis": redis,

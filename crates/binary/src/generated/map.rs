@@ -49,7 +49,7 @@ impl CodeMap {
                 name.trim_start(),
             ))
         }
-        text.lines()
+        text.split(['\n', '\r'])
             .filter_map(parse)
             .fold(false, |replaced, (range, name)| self.insert(range, name) | replaced)
     }

@@ -130,7 +130,7 @@ impl Unwinder {
             (Backing::Generated, _) => {
                 let Some(generated) = host.generated(address, returned_to) else {
                     let note =
-                        "This code was generated at run time, and no perf map or jitdump file names it.";
+                        "No perf map or jitdump names this generated code; Node needs --perf-basic-prof.";
                     return Some(self.marker_with(marker::UNKNOWN, note, Exit::FramePointer));
                 };
                 let id =

@@ -85,6 +85,7 @@ int main(int argc, char **argv) {
         TIMED(read_pipe);
     }
     CASE("compute") compute();
+    CASE("fixed-work") churn(1000000000);
     CASE("pair") {
         pthread_t thread = start(left, NULL);
         right(NULL);

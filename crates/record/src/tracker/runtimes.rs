@@ -35,7 +35,9 @@ pub struct Runtimes {
 #[derive(Clone)]
 struct Tail {
     file: Arc<File>,
+    /// How much has been used, and how long the file was when last read.
     position: u64,
+    length: u64,
 }
 
 impl Tail {
@@ -48,19 +50,20 @@ impl Tail {
         let user = std::fs::metadata(task.path(""))
             .map_or(nix::unistd::Uid::effective().as_raw(), |folder| folder.uid());
         file.metadata().ok().filter(|it| it.is_file() && [0, user].contains(&it.uid()))?;
-        Some(Self { file: Arc::new(file), position: 0 })
+        Some(Self { file: Arc::new(file), position: 0, length: 0 })
     }
 
     fn unread(&mut self) -> Vec<u8> {
         let (mut file, mut bytes) = (&*self.file, Vec::new());
-        match file.metadata().map_or(0, |metadata| metadata.len()) {
-            length if length == self.position => return bytes,
-            length if length < self.position => self.position = 0,
-            _ => {}
+        let length = file.metadata().map_or(0, |metadata| metadata.len());
+        if length == self.length {
+            return bytes;
         }
+        self.position = if length < self.length { 0 } else { self.position };
         _ = file
             .seek(SeekFrom::Start(self.position))
             .and_then(|_| file.take(MAX_READ_BYTES).read_to_end(&mut bytes));
+        self.length = self.position + bytes.len() as u64;
         bytes
     }
 }
@@ -123,9 +126,9 @@ impl Runtimes {
         }
         if let Some(tail) = &mut self.map {
             let bytes = tail.unread();
-            let lines = &bytes[..bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1)];
-            tail.position += lines.len() as u64;
-            self.replaced |= self.code.add_lines(&String::from_utf8_lossy(lines));
+            // A last line without its end counts for now, and is read again when the file has grown.
+            tail.position += bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last as u64 + 1);
+            self.replaced |= self.code.add_lines(&String::from_utf8_lossy(&bytes));
         }
         if let Some((tail, dump)) = &mut self.dump {
             let bytes = tail.unread();
