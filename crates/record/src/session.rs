@@ -6,21 +6,17 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use dwell_profile::file::Writer;
 use dwell_profile::{Exit, Metric, Profile, Run, Unit};
 use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::Signal;
 use nix::sys::time::TimeValLike;
 
 use crate::clock::{self, MICROSECOND, MILLISECOND, SECOND};
 use crate::output::{Batch, Output, Pending};
 use crate::procfs::{self, Task};
 use crate::samplers::{Event, Samplers};
-use crate::target::launch::{self, Held};
-use crate::target::managed::{self, Litter};
-use crate::target::{
-    attach,
-    signals::{self, Signals},
-};
+use crate::target::managed::Litter;
+use crate::target::program::Program;
 use crate::tracker::{Binaries, Tracker, Watcher};
-use crate::{Error, Options, Subject};
+use crate::{Error, Options};
 
 /// New addresses go to be named this often, so that little is left to do when the program exits.
 const BATCH_GAP: u64 = 15 * MILLISECOND;
@@ -63,54 +59,16 @@ pub enum Progress {
 
 /// Records a program. This takes over the process's signals, and must be called before it has threads.
 pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Recording, Error> {
-    let mut program = Program { signals: Signals::new()?, pid: 0, launched: false, exit: None };
+    let mut program = Program::new(&options.subject)?;
     let mut session = Session::start(options, &mut program)?;
     session.run(&mut program, options, progress);
     let (mut profile, written) = session.finish(&program);
-    if program.launched && program.exit.is_none() {
+    if program.is_awaited() {
         progress(Progress::Stopped);
         program.wait();
         profile.run.exit = program.exit;
     }
     Ok(Recording { profile, exit: program.exit, written })
-}
-
-/// The process that the user named.
-struct Program {
-    signals: Signals,
-    pid: u32,
-    launched: bool,
-    exit: Option<Exit>,
-}
-
-impl Program {
-    /// Collects the children that have ended, after showing each to `last_look`.
-    fn reap(&mut self, mut last_look: impl FnMut(u32)) {
-        while let Some((pid, exit)) = launch::ended_child().filter(|_| self.launched) {
-            last_look(pid);
-            launch::reap(pid);
-            self.exit = self.exit.or((pid == self.pid).then_some(exit));
-        }
-    }
-
-    /// Sees to it that a launched program gets a terminating signal once. False if there is no such program.
-    fn relay(&mut self, signal: Signal) -> bool {
-        let running = self.launched && self.exit.is_none();
-        if running && !self.signals.reached_group(signal) {
-            _ = kill(procfs::pid(self.pid), signal);
-        }
-        running
-    }
-
-    fn wait(&mut self) {
-        self.reap(|_| {});
-        while self.exit.is_none() {
-            match self.signals.wait(SECOND) {
-                None | Some(Signal::SIGCHLD | Signal::SIGUSR1 | Signal::SIGUSR2) => self.reap(|_| {}),
-                Some(signal) => _ = self.relay(signal),
-            }
-        }
-    }
 }
 
 struct Session {
@@ -131,40 +89,20 @@ struct Session {
 impl Session {
     fn start(options: &Options, program: &mut Program) -> Result<Self, Error> {
         let unwritable = |error| Error::Output(options.output.clone(), error);
-        let (command, path, held) = match &options.subject {
-            Subject::Attach(id) => {
-                program.pid = attach::check(*id)?;
-                (Task::main(program.pid).command_line(), None, None)
-            }
-            Subject::Launch(words) => {
-                let path = launch::find_program(&words[0])?;
-                program.signals.post_witness()?;
-                // Orphans stay dwell's descendants, which the right to read their stacks can depend on.
-                nix::sys::prctl::set_child_subreaper(true)?;
-                let held = Held::new(&managed::with_options(words), program.signals.original_mask)?;
-                (program.pid, program.launched) = (held.pid, true);
-                (
-                    words.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
-                    Some(path),
-                    Some(held),
-                )
-            }
-        };
         // The program has its own copies of these by now.
-        program.signals.claim_dispositions()?;
         nix::sys::prctl::set_timerslack(1)?;
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
         _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
 
         let pending = Pending::create(&options.output).map_err(unwritable)?;
         let writer = pending.writer().and_then(Writer::new).map_err(unwritable)?;
-        let mut samplers = Samplers::start(options, program.pid, path.as_deref())?;
+        let mut samplers = Samplers::start(options, program.pid, program.path.as_deref())?;
         let (source, frequency) = (samplers.main().source(), samplers.main().frequency());
         let paused = options.paused || options.delay.is_some();
         let period = SECOND / u64::from(options.frequency.unwrap_or(frequency.max(WAIT_FREQUENCY)));
         let mut tracker = Tracker::new(
-            Binaries::new(options.debug.clone(), program.launched),
-            Litter::new(program.launched),
+            Binaries::new(options.debug.clone(), program.is_launched()),
+            Litter::new(program.is_launched()),
             source,
             period,
             paused,
@@ -173,17 +111,12 @@ impl Session {
         tasks.into_iter().for_each(|task| tracker.discover(task, origin, false));
         let output = Output::start(writer, metrics(options), options.debuginfod.clone(), origin)
             .map_err(unwritable)?;
-        if let Some(held) = held {
-            let mut environment = samplers.main().environment();
-            environment.push(("DWELL_PID".into(), std::process::id().to_string().into()));
-            environment.extend(managed::environment());
-            held.release(&environment)?;
-            tracker.rename_process(program.pid);
-        }
+        program.release(samplers.main().environment())?;
+        tracker.rename_process(program.pid);
         samplers.set_paused(paused);
         pending.commit().map_err(unwritable)?;
         let run = Run {
-            command,
+            command: program.command.clone(),
             host: nix::unistd::gethostname()?.to_string_lossy().into_owned(),
             sampler: source.name().to_owned(),
             frequency,
@@ -221,7 +154,7 @@ impl Session {
                 Some(Signal::SIGUSR1) => self.set_paused(false),
                 Some(Signal::SIGUSR2) => self.set_paused(true),
                 Some(Signal::SIGCHLD) | None => {}
-                Some(signal) if program.relay(signal) => {}
+                Some(signal) if program.is_awaited() => program.relay(signal),
                 Some(_) => return,
             }
             let now = clock::now();
@@ -257,8 +190,8 @@ impl Session {
                     paused: self.sampling_since.is_none(),
                 });
             }
-            let over = match program.launched {
-                true => program.exit.is_some() && lingering.is_over(self, now, progress),
+            let over = match program.is_launched() {
+                true => program.exit.is_some() && lingering.is_over(self, program, now, progress),
                 false => self.tracker.live_threads().next().is_none(),
             };
             if over || now >= stop_at || self.output.has_failed() {
@@ -331,13 +264,15 @@ struct Lingering {
 }
 
 impl Lingering {
-    fn is_over(&mut self, session: &mut Session, now: u64, progress: &mut dyn FnMut(Progress)) -> bool {
+    fn is_over(
+        &mut self,
+        session: &mut Session,
+        program: &Program,
+        now: u64,
+        progress: &mut dyn FnMut(Progress),
+    ) -> bool {
         if self.checked.is_none() {
-            let orphans = Task::main(std::process::id())
-                .children()
-                .into_iter()
-                .filter(|&pid| !signals::is_witness(pid));
-            orphans.flat_map(procfs::family).for_each(|task| session.tracker.discover(task, now, true));
+            program.orphans().for_each(|task| session.tracker.discover(task, now, true));
             session.watcher.sweep(&mut session.tracker, &mut session.samplers);
         }
         if session.tracker.live_threads().next().is_none() {

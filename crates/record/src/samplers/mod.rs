@@ -5,14 +5,13 @@ pub mod perf;
 pub mod ptrace;
 pub mod timer;
 
-use std::ffi::OsString;
-
 use dwell_binary::arch::Registers;
 use dwell_binary::unwind::Mapping;
 
 pub use choose::Samplers;
 
 use crate::procfs::Task;
+use crate::target::launch::Environment;
 
 /// Which sampler sees a thread. It decides what that thread's samples are worth.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +49,7 @@ pub trait Sampler {
     fn set_paused(&mut self, _paused: bool) {}
 
     /// What a launched program needs in its environment.
-    fn environment(&self) -> Vec<(OsString, OsString)> {
+    fn environment(&self) -> Environment {
         Vec::new()
     }
 

@@ -17,6 +17,9 @@ use crate::{Error, procfs};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
+/// Variables to add to the program's environment.
+pub type Environment = Vec<(OsString, OsString)>;
+
 /// The file that a shell would run for `name`.
 pub fn find_program(name: &OsStr) -> Result<PathBuf, Error> {
     let shown = || name.to_string_lossy().into_owned();
@@ -64,7 +67,7 @@ impl Held {
     }
 
     /// Lets the program start with these variables added to its environment.
-    pub fn release(mut self, environment: &[(OsString, OsString)]) -> Result<(), Error> {
+    pub fn release(mut self, environment: &Environment) -> Result<(), Error> {
         let fields =
             environment.iter().flat_map(|(name, value)| [name.as_bytes(), b"\0", value.as_bytes(), b"\0"]);
         let message: Vec<u8> = fields.flatten().chain(b"\0").copied().collect();

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxHashMap;
 
 use crate::procfs::Task;
+use crate::target::launch::Environment;
 
 /// Without this the JVM records what it inlined only at calls and safepoints.
 pub const JAVA_FLAGS: [&str; 2] = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"];
@@ -25,7 +26,7 @@ pub fn with_options(words: &[OsString]) -> Vec<OsString> {
 }
 
 /// Variables that reach Node and Python wherever among the program's descendants they run.
-pub fn environment() -> Vec<(OsString, OsString)> {
+pub fn environment() -> Environment {
     let mut node = OsString::from(format!("{NODE_FLAGS} "));
     node.extend(std::env::var_os(NODE_VARIABLE));
     vec![

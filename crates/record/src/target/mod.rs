@@ -1,6 +1,7 @@
 //! The process being profiled: starting or joining it, and learning that it has ended.
 
-pub mod attach;
+mod attach;
 pub mod launch;
 pub mod managed;
-pub mod signals;
+pub mod program;
+mod signals;

@@ -211,7 +211,7 @@ impl Ledger {
     }
 
     fn settle_running(&mut self, division: Division, closing: bool, pool: &mut Pool) {
-        if division == Division::Ticks && self.running < POOLED_BELOW {
+        if division == Division::Ticks && self.running < POOLED_BELOW && self.period < POOLED_BELOW {
             pool.samples.append(&mut self.samples);
             let amount = std::mem::take(&mut self.running);
             pool.owed.extend((amount > 0).then(|| self.row(None, Cost::Running, amount)));
@@ -223,7 +223,8 @@ impl Ledger {
             divide(self.running.min(most), self.samples.iter_mut().map(|row| &mut row.amount), nominal);
         self.paid.append(&mut self.samples);
         // The timer's sample of a long system call comes only when that returns.
-        if closing || self.running > if division == Division::Ticks { LONGEST_CALL } else { CARRIED } {
+        let carried = if division == Division::Ticks { LONGEST_CALL } else { CARRIED };
+        if closing || self.running > carried + 2 * self.period {
             let amount = std::mem::take(&mut self.running);
             self.paid.push(self.row(None, Cost::Running, amount));
         }

@@ -18,6 +18,7 @@ use super::{Event, Sample, Sampler, Source, What, c_text};
 use crate::Error;
 use crate::clock::{self, MICROSECOND, MILLISECOND, SECOND};
 use crate::procfs::{self, Task};
+use crate::target::launch::Environment;
 
 /// Timers are checked on each tick, so any interval well below one gives a sample on every tick.
 const EVERY_TICK: u64 = 10 * MICROSECOND;
@@ -89,7 +90,7 @@ impl Sampler for Timer {
         self.segment.header().paused.store(paused, Relaxed);
     }
 
-    fn environment(&self) -> Vec<(OsString, OsString)> {
+    fn environment(&self) -> Environment {
         let before_own = |name: &str, ours: OsString| {
             let own = std::env::var_os(name).filter(|own| !own.is_empty());
             (name.into(), [ours].into_iter().chain(own).collect::<Vec<_>>().join(":".as_ref()))
