@@ -123,7 +123,12 @@ impl Watcher {
     fn look_at_idle(&mut self, tracker: &mut Tracker, samplers: &mut Samplers, since: u64) -> u64 {
         let start = clock::now();
         if tracker.threads.len() > MANY_THREADS * tracker.processes.len() {
-            let unexplained = tracker.unexplained_cpu();
+            let mut unexplained = tracker.unexplained_cpu();
+            if unexplained != self.unexplained {
+                // A busy thread's clock may have moved on since its look, which is cheaper to rule out than to act on.
+                self.look(tracker, samplers, |watched| watched.looked >= since);
+                unexplained = tracker.unexplained_cpu();
+            }
             if std::mem::replace(&mut self.unexplained, unexplained) == unexplained && unexplained.is_some() {
                 let idle =
                     tracker.threads.values_mut().filter(|it| it.end.is_none() && it.watch.looked < since);
