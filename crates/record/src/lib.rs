@@ -22,5 +22,6 @@ mod tracker;
 
 pub use error::Error;
 pub use options::{Options, SamplerChoice, Subject};
-pub use samplers::perf::Counter;
+pub use output::Pending;
+pub use samplers::perf::{Counter, Tally};
 pub use session::{Progress, Recording, record};

@@ -8,5 +8,6 @@ pub mod json;
 pub mod names;
 pub mod numbers;
 pub mod page;
+pub mod sheet;
 mod svg;
 pub mod text;

@@ -1,6 +1,7 @@
 //! One module a command. Each parses its flags, calls a library and prints.
 
 mod annotate;
+mod bench;
 mod butterfly;
 mod diff;
 mod doctor;
@@ -21,6 +22,7 @@ use anyhow::Result;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Record(record::Args),
+    Bench(Box<bench::Args>),
     Report(report::Args),
     Tree(tree::Args),
     Butterfly(butterfly::Args),
@@ -39,6 +41,7 @@ impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
             Self::Record(args) => return record::run(args),
+            Self::Bench(args) => return bench::run(&args),
             Self::Report(args) => report::run(&args)?,
             Self::Tree(args) => tree::run(&args)?,
             Self::Butterfly(args) => butterfly::run(&args)?,

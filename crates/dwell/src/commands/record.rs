@@ -14,7 +14,7 @@ use dwell_render::{numbers, text};
 use crate::input::{DEFAULT_FILE, nanoseconds};
 use crate::output;
 
-const CLEAR_LINE: &str = "\r\x1b[K";
+pub(super) const CLEAR_LINE: &str = "\r\x1b[K";
 /// The statuses that a shell gives for a command that it cannot find, and one that it cannot run.
 const NOT_FOUND: u8 = 127;
 const CANNOT_RUN: u8 = 126;

@@ -15,6 +15,7 @@ pub struct Pending {
 }
 
 impl Pending {
+    /// Checks that `path` can be written, and opens a file that will take its place.
     pub fn create(path: &Path) -> io::Result<Self> {
         if path.metadata().is_ok_and(|existing| !existing.is_file()) {
             let file = File::options().write(true).open(path)?;

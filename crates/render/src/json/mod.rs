@@ -1,6 +1,7 @@
 //! JSON for scripts. The keys are a contract, which `docs/json.md` describes.
 
 mod annotate;
+mod bench;
 mod butterfly;
 mod diff;
 mod doctor;
@@ -15,6 +16,7 @@ use dwell_analysis::{Gap, Measure};
 use serde::Serialize;
 
 pub use annotate::annotate;
+pub use bench::{bench, cycles};
 pub use butterfly::butterfly;
 pub use diff::diff;
 pub use doctor::doctor;

@@ -4,6 +4,7 @@
 //! is the number of columns to fit, or [`UNLIMITED`].
 
 pub(crate) mod annotate;
+mod bench;
 mod butterfly;
 mod diff;
 mod doctor;
@@ -20,6 +21,7 @@ use dwell_analysis::{Gap, Weight};
 use dwell_profile::{FileId, Metric, Profile};
 
 pub use annotate::{Detail, instructions, source_lines};
+pub use bench::{bench, cycles};
 pub use butterfly::butterfly;
 pub use diff::diff;
 pub use doctor::doctor;

@@ -7,6 +7,7 @@ mod counter;
 mod gears;
 mod records;
 mod ring;
+mod tally;
 
 use std::io;
 
@@ -18,6 +19,7 @@ pub use self::counter::Counter;
 use self::gears::{Gear, Gearbox};
 use self::records::Record;
 use self::ring::{Descriptor, Ring};
+pub use self::tally::Tally;
 use super::{Event, Sampler, Source, What};
 use crate::clock::{self, SECOND};
 use crate::procfs::Task;

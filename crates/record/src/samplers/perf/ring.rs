@@ -12,7 +12,7 @@ use perf_event_open_sys::{ioctls, perf_event_open};
 const PAGE_BYTES: usize = 4096;
 
 /// An open event.
-pub struct Descriptor(OwnedFd);
+pub struct Descriptor(pub(super) OwnedFd);
 
 /// The attributes that every event needs in order to share a ring with the others.
 pub fn attributes(kind: u32, config: u64) -> perf_event_attr {

@@ -1,0 +1,29 @@
+//! Finds out whether one thing is faster than another.
+//!
+//! [`rounds::run`] interleaves any contenders that yield a cost, and decides when to stop. [`measure`]
+//! applies it to commands, and a [`Report`] holds the figures and verdicts. [`asm`] times instructions.
+
+pub mod asm;
+mod baseline;
+mod compare;
+mod error;
+mod image;
+mod interrupt;
+mod job;
+mod launcher;
+mod machine;
+mod measure;
+mod report;
+pub mod rounds;
+mod statistics;
+mod wire;
+
+pub use baseline::Baseline;
+pub use compare::{Comparison, Verdict};
+pub use error::Error;
+pub use interrupt::catch_interrupt;
+pub use job::{Invocation, Job, Shell, Templates};
+pub use machine::Machine;
+pub use measure::{Counters, Measurement, Options, Progress, Run, measure};
+pub use report::{Outcome, Report};
+pub use statistics::Distribution;

@@ -1,0 +1,184 @@
+//! Runs commands in rounds, and collects what each run used.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::Instant;
+
+use dwell_record::{Counter, Tally};
+
+use crate::interrupt::interrupted;
+use crate::launcher::Launcher;
+use crate::rounds::{self, Plan, Rounds, Trial};
+use crate::wire::Reply;
+use crate::{Error, Invocation, Job};
+
+const USUAL_COUNTERS: [&str; 4] = ["cycles", "instructions", "branch-misses", "cache-misses"];
+
+/// Which events to count.
+#[derive(Clone, Debug)]
+pub enum Counters {
+    /// Cycles, instructions and misses, where the machine counts them.
+    Usual,
+    /// These, each of which must work.
+    Exactly(Vec<Counter>),
+}
+
+/// How to measure.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// How long to go on.
+    pub plan: Plan,
+    /// Rounds to run and discard first.
+    pub warmup: usize,
+    /// Time a command that fails, instead of stopping.
+    pub ignore_failure: bool,
+    /// Which events to count.
+    pub counters: Counters,
+}
+
+/// What one run used, with the threads and the children that it waited for.
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// Seconds from start to exit.
+    pub wall: f64,
+    /// Seconds of CPU in the program.
+    pub user: f64,
+    /// Seconds of CPU in the kernel.
+    pub system: f64,
+    /// The peak resident bytes of its largest process.
+    pub max_rss: u64,
+    /// Page faults that needed no I/O.
+    pub minor_faults: u64,
+    /// Page faults that needed I/O.
+    pub major_faults: u64,
+    /// How often it gave up the CPU to wait.
+    pub voluntary_switches: u64,
+    /// How often the CPU was taken from it.
+    pub involuntary_switches: u64,
+    /// The count of each event, or `None` where the event got no turn on the hardware.
+    pub counts: Vec<Option<f64>>,
+    /// How it ended.
+    pub status: ExitStatus,
+}
+
+impl Run {
+    fn new(Reply { nanoseconds, status, usage, .. }: Reply, counts: Vec<Option<f64>>) -> Self {
+        let seconds = |[whole, micro]: [i64; 2]| whole as f64 + micro as f64 / 1e6;
+        Self {
+            wall: nanoseconds.max(1) as f64 / 1e9,
+            user: seconds(usage.user),
+            system: seconds(usage.system),
+            max_rss: usage.peak_kibibytes.cast_unsigned() * 1024,
+            minor_faults: usage.minor_faults.cast_unsigned(),
+            major_faults: usage.major_faults.cast_unsigned(),
+            voluntary_switches: usage.voluntary_switches.cast_unsigned(),
+            involuntary_switches: usage.involuntary_switches.cast_unsigned(),
+            counts,
+            status: ExitStatus::from_raw(status),
+        }
+    }
+}
+
+/// The run that is about to start.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress<'a> {
+    /// Whose run it is.
+    pub job: &'a Job,
+    /// It is part of the warm-up.
+    pub warming: bool,
+    /// Its round, from 1.
+    pub round: usize,
+}
+
+/// All that was measured, in at least one round.
+#[derive(Clone, Debug)]
+pub struct Measurement {
+    /// Each job with its runs.
+    pub jobs: Vec<(Job, Vec<Run>)>,
+    /// The names of the events in [`Run::counts`].
+    pub counters: Vec<String>,
+    /// The wall times, compared.
+    pub rounds: Rounds,
+}
+
+/// Measures the jobs against each other. `progress` is called between runs, never during one.
+pub fn measure(
+    jobs: &[Job],
+    options: &Options,
+    progress: &mut dyn FnMut(Progress),
+) -> Result<Measurement, Error> {
+    let launcher = Launcher::start(jobs.iter().flat_map(|job| job.prepare.iter().chain([&job.command])))?;
+    let (counters, tallies) = open(&options.counters, launcher.pid())?.into_iter().unzip();
+    let mut runner = Runner { launcher, tallies, ignore_failure: options.ignore_failure };
+    for round in 1..=options.warmup {
+        for job in jobs {
+            progress(Progress { job, warming: true, round });
+            runner.run(job)?.ok_or(Error::Interrupted)?;
+        }
+    }
+    let mut runs = vec![Vec::new(); jobs.len()];
+    let rounds = rounds::run(jobs.len(), &options.plan, |index| {
+        let (job, began) = (&jobs[index], Instant::now());
+        progress(Progress { job, warming: false, round: runs[index].len() + 1 });
+        let Some(run) = runner.run(job)? else { return Ok::<_, Error>(None) };
+        let (cost, took) = (run.wall, began.elapsed());
+        runs[index].push(run);
+        Ok(Some(Trial { cost, took }))
+    })?;
+    let complete = rounds.costs.first().map(Vec::len).filter(|&done| done > 0).ok_or(Error::Interrupted)?;
+    runs.iter_mut().for_each(|runs| runs.truncate(complete));
+    Ok(Measurement { jobs: jobs.iter().cloned().zip(runs).collect(), counters, rounds })
+}
+
+fn open(counters: &Counters, pid: u32) -> Result<Vec<(String, Tally)>, Error> {
+    let open = |counter: &Counter| match Tally::open(counter, pid) {
+        Ok(tally) => Ok((counter.name.clone(), tally)),
+        Err(cause) => Err(Error::Counter(counter.name.clone(), cause)),
+    };
+    match counters {
+        Counters::Usual => {
+            Ok(USUAL_COUNTERS.iter().filter_map(|name| open(&name.parse().ok()?).ok()).collect())
+        }
+        Counters::Exactly(counters) => counters.iter().map(open).collect(),
+    }
+}
+
+struct Runner<'a> {
+    launcher: Launcher<'a>,
+    tallies: Vec<Tally>,
+    ignore_failure: bool,
+}
+
+impl Runner<'_> {
+    /// `None` after Ctrl-C, which reaches the command too and says nothing about it.
+    fn run(&mut self, job: &Job) -> Result<Option<Run>, Error> {
+        let run = self.prepare_and_run(job);
+        if interrupted() { Ok(None) } else { run.map(Some) }
+    }
+
+    fn prepare_and_run(&mut self, job: &Job) -> Result<Run, Error> {
+        if let Some(prepare) = &job.prepare {
+            let reply = self.launcher.run(prepare)?;
+            self.require_success(prepare, reply)?;
+        }
+        self.counts()?;
+        let reply = self.launcher.run(&job.command)?;
+        if !self.ignore_failure {
+            self.require_success(&job.command, reply)?;
+        }
+        Ok(Run::new(reply, self.counts()?))
+    }
+
+    /// The events since the last call.
+    fn counts(&mut self) -> std::io::Result<Vec<Option<f64>>> {
+        self.tallies.iter_mut().map(Tally::take).collect()
+    }
+
+    fn require_success(&mut self, command: &Invocation, reply: Reply) -> Result<(), Error> {
+        let status = ExitStatus::from_raw(reply.status);
+        if status.success() {
+            return Ok(());
+        }
+        Err(Error::Failed { command: command.text.clone(), status, stderr: self.launcher.stderr()? })
+    }
+}
