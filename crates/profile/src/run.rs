@@ -149,7 +149,7 @@ impl Activity {
 pub struct State {
     /// Running, runnable or waiting.
     pub activity: Activity,
-    /// The system call in which it waited.
+    /// The system call in which it waited, or `page-fault` or `stop`.
     pub call: Option<String>,
 }
 

@@ -130,14 +130,23 @@ pub struct Schedstat {
     pub arrivals: u64,
 }
 
+/// Why a thread is blocked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Call {
+    System(u32),
+    /// Outside a system call, it can only be waiting for a page or be stopped.
+    PageFault,
+    Stop,
+}
+
 /// Where a thread is, as far as the kernel can say without stopping it.
 #[derive(Clone, Copy, Debug)]
 pub enum Position {
     /// On a CPU or in a run queue.
     Running,
-    /// Blocked, in a system call or else on a page fault or a stop.
+
     Blocked {
-        call: Option<u32>,
+        call: Call,
         registers: Registers,
     },
     /// Blocked, and dwell may not see where.
@@ -166,7 +175,7 @@ impl Probe {
 
     pub fn position(&mut self) -> Position {
         match reread(&mut self.syscall, self.task, "syscall", &mut [0; 200]) {
-            Ok(text) => parse_position(text).unwrap_or(Position::Running),
+            Ok(text) => parse_position(self.task, text).unwrap_or(Position::Running),
             Err(_) => match self.task.status("State").and_then(|state| state.chars().next()) {
                 Some('R') => Position::Running,
                 Some('Z' | 'X') | None => Position::Gone,
@@ -194,7 +203,7 @@ fn reread<'b>(kept: &mut Option<File>, task: Task, name: &str, buffer: &'b mut [
 }
 
 /// The line is `running`, or the call's number, its arguments if it is one, and the stack pointer and pc.
-fn parse_position(text: &str) -> Option<Position> {
+fn parse_position(task: Task, text: &str) -> Option<Position> {
     let mut fields = text.split_ascii_whitespace();
     let call = u32::try_from(fields.next()?.parse::<i64>().ok()?).ok();
     let mut numbers = fields.filter_map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok());
@@ -203,5 +212,7 @@ fn parse_position(text: &str) -> Option<Position> {
     // `vfork` keeps its return address in the first argument, and `syscall` leaves the pc in rcx.
     registers.set(Register::RDI, numbers.next());
     registers.set(Register::RCX, call.map(|_| pc));
+    let stopped = || task.status("State").is_some_and(|state| state.starts_with(['T', 't']));
+    let call = call.map_or_else(|| if stopped() { Call::Stop } else { Call::PageFault }, Call::System);
     Some(if sp == 0 { Position::Gone } else { Position::Blocked { call, registers } })
 }

@@ -271,11 +271,13 @@ impl Lingering {
         now: u64,
         progress: &mut dyn FnMut(Progress),
     ) -> bool {
-        if self.checked.is_none() {
+        let none_alive = |session: &Session| session.tracker.live_threads().next().is_none();
+        if self.checked.is_none() || none_alive(session) {
             program.orphans().for_each(|task| session.tracker.discover(task, now, true));
             session.watcher.sweep(&mut session.tracker, &mut session.samplers);
         }
-        if session.tracker.live_threads().next().is_none() {
+        // In a double fork the last child may not have announced itself yet, but its parent is still there.
+        if none_alive(session) && program.orphans().next().is_none() {
             return true;
         }
         let cpu = session.tracker.live_cpu();

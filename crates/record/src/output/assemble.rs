@@ -15,6 +15,7 @@ use rustc_hash::FxHashMap;
 
 use super::Batch;
 use crate::clock::MICROSECOND;
+use crate::procfs::Call;
 use crate::tracker::ledger::{Cost, Row};
 
 /// A function's code is stored once it has been innermost in this many samples, and one in `HOT_SHARE`.
@@ -167,12 +168,15 @@ fn state_of(cost: Cost) -> State {
     match cost {
         Cost::Running | Cost::Counted(_) => Activity::Running.into(),
         Cost::Runnable => Activity::Runnable.into(),
-        Cost::Waiting(number) => {
-            let name = |number: u32| {
-                syscalls::Sysno::new(number as usize)
-                    .map_or_else(|| format!("syscall {number}"), |call| call.name().to_owned())
-            };
-            State { activity: Activity::Waiting, call: number.map(name) }
-        }
+        Cost::Waiting(call) => State { activity: Activity::Waiting, call: call.map(name_of) },
+    }
+}
+
+fn name_of(call: Call) -> String {
+    match call {
+        Call::System(number) => syscalls::Sysno::new(number as usize)
+            .map_or_else(|| format!("syscall-{number}"), |call| call.name().to_owned()),
+        Call::PageFault => "page-fault".to_owned(),
+        Call::Stop => "stop".to_owned(),
     }
 }

@@ -7,6 +7,7 @@
 use dwell_profile::{StackId, ThreadId};
 
 use crate::clock::MILLISECOND;
+use crate::procfs::Call;
 
 /// The clocks lag by a tick, and under load by more. A balance below this waits for later observations.
 const CARRIED: u64 = 40 * MILLISECOND;
@@ -23,8 +24,8 @@ const POOLED_BELOW: u64 = 40 * MILLISECOND;
 pub enum Cost {
     Running,
     Runnable,
-    /// Waiting, in this system call.
-    Waiting(Option<u32>),
+    /// Waiting, for this reason if it is known.
+    Waiting(Option<Call>),
     /// Events of the counter with this index.
     Counted(usize),
 }
@@ -63,7 +64,7 @@ pub enum Division {
 /// One stay at one stack, seen on consecutive looks.
 struct Wait {
     stack: StackId,
-    call: Option<u32>,
+    call: Option<Call>,
     time: u64,
     /// From the first look to the last, during which it certainly waited.
     certain: u64,
@@ -179,7 +180,7 @@ impl Ledger {
     }
 
     /// A look found the thread in a new wait, or in none.
-    pub fn moved(&mut self, gap: u64, wait: Option<(StackId, Option<u32>)>) {
+    pub fn moved(&mut self, gap: u64, wait: Option<(StackId, Option<Call>)>) {
         if let Some(last) = self.waits.last_mut().filter(|_| self.in_wait) {
             last.edges += gap / 2;
         }

@@ -243,7 +243,7 @@ impl Tracker {
                 Some((self.stacks.marker(marker::UNREADABLE, note), None))
             }
             Position::Blocked { call, registers } => {
-                self.waiting_stack(task, registers).map(|stack| (stack, call))
+                self.waiting_stack(task, registers).map(|stack| (stack, Some(call)))
             }
         };
         if wait.is_some() {
