@@ -145,6 +145,7 @@ test("bad input gets one line of error, and a profile without samples gets a pag
   }
   folder.dwell(["view", "--from", "1h"]);
   await visit(browser, folder.file("profile.html"), async (page) => {
+    assert.match(await page.locator(".facts").innerText(), /Narrowed by\s+--from 3600s/);
     await openTab(page, "Flame graph");
     assert.match(await page.getByRole("tabpanel").innerText(), /no wall samples/);
   });

@@ -14,7 +14,7 @@ after(() => browser.close());
 before(() => {
   folder.recordSqlite();
   folder.recordPhases("old.dwell", 0.1);
-  folder.recordPhases("phases.dwell", 0.3);
+  folder.recordPhases("phases.dwell", 0.4);
   for (const name of ["sqlite", "phases"]) folder.dwell(["view", `${name}.dwell`, "-o", `${name}.html`]);
   folder.dwell(["view", "phases.dwell", "--base", "old.dwell", "-o", "base.html"]);
 });
@@ -104,6 +104,12 @@ test("the flame graph zooms, searches and inverts", () =>
     await page.getByRole("searchbox").fill("^sqlite3btreeinsert$");
     const { share } = rows.find(({ name }) => name === "sqlite3BtreeInsert");
     assert.ok((await page.locator(".flame .remarks").textContent()).includes(`Matches: ${percent(share)}`));
+  }));
+
+test("the tree opens the way to a search", () =>
+  visit(browser, folder.file("sqlite.html"), async (page) => {
+    await follow(page, { view: "tree", search: "^balance_nonroot$" });
+    assert.equal(await page.locator(".calls [aria-selected=true] .found").textContent(), "balance_nonroot");
   }));
 
 test("a drag, a thread, a state and a metric each sum the views again", () =>

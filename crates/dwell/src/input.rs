@@ -81,6 +81,29 @@ impl Selection {
         Ok(filter.apply(read(path).with_context(|| format!("cannot read {}", path.display()))?)?)
     }
 
+    /// The filters as they would be typed, for output that is read without its command line.
+    pub fn flags(&self) -> String {
+        let lists = [
+            ("thread", &self.thread),
+            ("process", &self.process),
+            ("state", &self.state),
+            ("focus", &self.focus),
+            ("ignore", &self.ignore),
+            ("hide", &self.hide),
+        ];
+        let named = lists
+            .iter()
+            .flat_map(|(flag, values)| values.iter().map(move |value| format!("--{flag} {value}")));
+        let times = [("from", self.from), ("to", self.to)].into_iter().filter_map(|(flag, time)| {
+            Some(format!("--{flag} {:?}", std::time::Duration::from_nanos(time?)))
+        });
+        named
+            .chain(times)
+            .chain(self.no_inline.then(|| "--no-inline".to_owned()))
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
     /// Sums the chosen metric.
     pub fn measure<'p>(&self, profile: &'p Profile) -> Result<Measure<'p>> {
         Ok(Measure::named(profile, self.metric.as_deref())?)

@@ -58,6 +58,7 @@
 /**
  * @typedef {object} Tables
  * @property {Run} run
+ * @property {string} filters The flags that narrowed the profile before it went into the page.
  * @property {boolean} hasStacks
  * @property {string} noSource The name for code that has no file.
  * @property {number} firstMetric
@@ -148,12 +149,23 @@ class Reader {
   }
 }
 
-/** @param {string} base64 */
-function inflate(base64) {
+/**
+ * @param {string} base64
+ * @returns {Uint8Array<ArrayBuffer>}
+ */
+function decode(base64) {
+  // Only recent browsers have this, and it is many times faster.
+  const { fromBase64 } = /** @type {{fromBase64?: typeof decode}} */ (Uint8Array);
+  if (fromBase64) return fromBase64(base64);
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);
   for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
-  return new Response(new Response(bytes).body?.pipeThrough(new DecompressionStream("deflate")));
+  return bytes;
+}
+
+/** @param {string} base64 */
+function inflate(base64) {
+  return new Response(new Response(decode(base64)).body?.pipeThrough(new DecompressionStream("deflate")));
 }
 
 /**
@@ -191,7 +203,7 @@ function accumulateTimes({ starts, time, lengths }) {
     for (let index = starts[thread], end = starts[thread + 1], now = 0; index < end; index++) {
       time[index] = now += time[index];
       first = Math.min(first, now);
-      last = Math.max(last, now + (lengths?.[index] || 1));
+      last = Math.max(last, now + (lengths ? Math.max(lengths[index], 1) : 1));
     }
   }
   return [Math.min(first, last - 1), last];

@@ -39,7 +39,8 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let (profile, selection) = (args.input.load()?, &args.input.selection);
     let measure = selection.measure(&profile)?;
-    let mut page = Page::new(&measure, |code| arch::disassemble(code, arch::Syntax::Intel))?;
+    let mut page =
+        Page::new(&measure, selection.flags(), |code| arch::disassemble(code, arch::Syntax::Intel))?;
     if let Some(path) = &args.base {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         page.compare(&name, &selection.load(path)?)

@@ -8,6 +8,7 @@ import { html, sized } from "./dom.js";
 /** @import { Gap } from "../data.js" */
 /** @import { Subject } from "../sums/groupings.js" */
 /** @import { Measure } from "../sums/measure.js" */
+/** @import { Cost } from "../sums/tally.js" */
 /** @import { Weight } from "../sums/weight.js" */
 
 /**
@@ -43,6 +44,15 @@ export function describeWeight(measure, weight) {
   const range = measure.metric.exact ? "" : ` (${interval(share)})`;
   return `${percent(share.share)}${range}, ${quantity(weight.value, measure.metric.unit)}`;
 }
+
+/**
+ * @param {Measure} measure
+ * @param {Cost | undefined} cost
+ */
+export const describeCost = (measure, cost) =>
+  cost
+    ? `total ${describeWeight(measure, cost.inclusive)} · self ${percent(measure.fraction(cost.own.value))}`
+    : "on none of these samples";
 
 /** @param {string} text */
 export const figure = (text) => html("span", "figure", text);

@@ -1,7 +1,6 @@
 // The selection, with its cost and the ways to learn more about it.
 
-import { percent } from "../format.js";
-import { describeWeight, dim, named } from "./cells.js";
+import { describeCost, dim, named } from "./cells.js";
 import { button, fill, html } from "./dom.js";
 
 /** @import { Context, Part, View } from "../context.js" */
@@ -36,9 +35,7 @@ export function footer(context, views) {
     const selected = context.subject(selection);
     const [cost] = sums.holding(selection).sum(measure);
     fill(subject, [named(context, selected), selection.by === "function" && dim(selected.module)]);
-    figures.textContent = cost
-      ? `total ${describeWeight(measure, cost.inclusive)} · self ${percent(measure.fraction(cost.own.value))}`
-      : "on none of these samples";
+    figures.textContent = describeCost(measure, cost);
   };
   return { element: html("footer", "", subject, figures, ...actions, clear), draw };
 }

@@ -1,7 +1,8 @@
 // The switches that more than one view has.
 
 import { comparing } from "../comparison.js";
-import { choice, html } from "./dom.js";
+import { notes } from "./cells.js";
+import { choice, fill, html } from "./dom.js";
 
 /** @import { Context, Part } from "../context.js" */
 
@@ -20,9 +21,9 @@ export function directionSwitch({ store }) {
 }
 
 /**
- * It is there only in a page that has a base, and says how the total changed.
+ * It is there only in a page that has a base, and says how the total changed. Its `gaps` go under the tools.
  * @param {Context} context
- * @returns {Part}
+ * @returns {Part & {gaps: HTMLElement}}
  */
 export function comparisonSwitch(context) {
   const { store, profile } = context;
@@ -32,12 +33,14 @@ export function comparisonSwitch(context) {
     [true, `Against ${profile.comparison?.name}`],
   ];
   const picker = choice("Comparison", options, (compare) => store.go({ compare, zoom: [], by: "function" }));
-  const remark = html("span", "dim");
+  const [remark, gaps] = [html("span", "dim"), html("div", "gaps")];
   const element = html("span", "comparison", picker.element, remark);
   element.hidden = !profile.comparison;
   const draw = () => {
     picker.show(store.state.compare);
-    remark.textContent = remark.title = comparing(context).text;
+    const { found, text } = comparing(context);
+    remark.textContent = remark.title = text;
+    fill(gaps, notes(found?.gaps.filter(({ marker }) => marker === null) ?? []));
   };
-  return { element, draw };
+  return { element, gaps, draw };
 }

@@ -43,7 +43,7 @@ export class Grower {
    * @returns {Branch}
    */
   root(measure, inverted) {
-    return this.branch(measure, inverted, null, -1, measure.total, []);
+    return this.branch(measure, inverted, null, -1, measure.total, new Int32Array(0));
   }
 
   /**
@@ -52,7 +52,7 @@ export class Grower {
    * @param {Branch | null} parent
    * @param {number} id
    * @param {Weight} weight
-   * @param {number[]} cursors Pairs of a node and the first stack that has come this way.
+   * @param {Int32Array} cursors Pairs of a node and the first stack that has come this way.
    * @returns {Branch}
    */
   branch(measure, inverted, parent, id, weight, cursors) {
@@ -76,7 +76,7 @@ export class Grower {
   /**
    * @param {Measure} measure
    * @param {number} id
-   * @param {number[]} cursors
+   * @param {Int32Array} cursors
    */
   callees(measure, id, cursors) {
     const { end, before } = this.tree;
@@ -95,24 +95,51 @@ export class Grower {
     };
     if (id < 0) scan(0, end.length);
     for (let at = 0; at < cursors.length; at += 2) scan(cursors[at] + 1, end[cursors[at]]);
-    return next;
+    return Int32Array.from(next);
   }
 
   /**
    * @param {Measure} measure
    * @param {number} id
-   * @param {number[]} cursors
+   * @param {Int32Array} cursors
    */
   callers(measure, id, cursors) {
-    const { leaves } = this.tree;
-    const next = [];
+    const {
+      caller,
+      tree: { leaves },
+    } = this;
+    const next = new Int32Array(id < 0 ? 2 * leaves.length : cursors.length);
+    let length = 0;
     for (let stack = 0; id < 0 && stack < leaves.length; stack++) {
-      if (measure.value(stack, stack + 1) > 0) next.push(leaves[stack], stack);
+      if (measure.value(stack, stack + 1) === 0) continue;
+      next[length++] = leaves[stack];
+      next[length++] = stack;
     }
     for (let at = 0; at < cursors.length; at += 2) {
-      if (this.caller[cursors[at]] >= 0) next.push(this.caller[cursors[at]], cursors[at + 1]);
+      if (caller[cursors[at]] < 0) continue;
+      next[length++] = caller[cursors[at]];
+      next[length++] = cursors[at + 1];
     }
-    return next;
+    return next.subarray(0, length);
+  }
+
+  /**
+   * The functions from a root down to the heaviest call of any `wanted` function.
+   * @param {Measure} measure
+   * @param {boolean[]} wanted
+   */
+  heaviestPath(measure, wanted) {
+    const { functionOf, caller, tree } = this;
+    let [best, most] = [-1, 0];
+    for (let node = 0; node < functionOf.length; node++) {
+      const value = wanted[functionOf[node]]
+        ? measure.value(tree.before[node], tree.before[tree.end[node]])
+        : 0;
+      if (value > most) [best, most] = [node, value];
+    }
+    const path = [];
+    for (let node = best; node >= 0; node = caller[node]) path.push(functionOf[node]);
+    return path.reverse();
   }
 
   /**
@@ -120,23 +147,32 @@ export class Grower {
    * @param {Measure} measure
    * @param {boolean} inverted
    * @param {Branch} parent
-   * @param {number[]} cursors
+   * @param {Int32Array} cursors
    */
   split(measure, inverted, parent, cursors) {
     const { slots, functionOf, tree } = this;
     /** @type {number[]} */
     const ids = [];
-    /** @type {number[][]} */
-    const groups = [];
+    /** Where each function's next cursor goes. At first it counts them. @type {number[]} */
+    const ends = [];
     for (let at = 0; at < cursors.length; at += 2) {
       const id = functionOf[cursors[at]];
       if (slots[id] < 0) {
         slots[id] = ids.push(id) - 1;
-        groups.push([]);
+        ends.push(0);
       }
-      groups[slots[id]].push(cursors[at], cursors[at + 1]);
+      ends[slots[id]] += 2;
     }
-    const branches = groups.map((group, slot) => {
+    let taken = 0;
+    ends.forEach((count, slot) => (ends[slot] = (taken += count) - count));
+    const sorted = new Int32Array(cursors.length);
+    for (let at = 0; at < cursors.length; at += 2) {
+      const slot = slots[functionOf[cursors[at]]];
+      sorted[ends[slot]++] = cursors[at];
+      sorted[ends[slot]++] = cursors[at + 1];
+    }
+    const branches = ends.map((end, slot) => {
+      const group = sorted.subarray(ends[slot - 1] ?? 0, end);
       slots[ids[slot]] = -1;
       SUM.fill(0);
       for (let at = 0; at < group.length; at += 2) {

@@ -70,7 +70,7 @@ export class Measure {
     for (let index = starts[thread], end = starts[thread + 1]; index < end && time[index] < to; index++) {
       let value = column[index];
       let seen = observations[index];
-      const stop = time[index] + (lengths?.[index] || 1);
+      const stop = time[index] + (lengths ? Math.max(lengths[index], 1) : 1);
       if (value === 0 || stop <= from || !keepsState[state[index]]) continue;
       if (time[index] < from || stop > to) {
         value = this.clipped(index, value);

@@ -174,7 +174,10 @@ export class Sums {
    * @param {boolean} inverted
    */
   callTree(measure, inverted) {
-    const grower = this.lasting.get(["grower"], () => new Grower(this.profile));
-    return this.filtered.get([measure.filter, inverted], () => grower.root(measure, inverted));
+    return this.filtered.get([measure.filter, inverted], () => this.grower.root(measure, inverted));
+  }
+
+  get grower() {
+    return this.lasting.get(["grower"], () => new Grower(this.profile));
   }
 }

@@ -1,7 +1,6 @@
 // What is directly above and below the selection. A click on a neighbour moves there.
 
-import { percent } from "../format.js";
-import { describeWeight, dim, label, named, placeOf, shareBar } from "../parts/cells.js";
+import { describeCost, dim, label, named, placeOf, shareBar } from "../parts/cells.js";
 import { button, choice, fill, html } from "../parts/dom.js";
 import { List } from "../parts/list.js";
 
@@ -85,12 +84,7 @@ export const butterfly = {
         isLine
           ? button("link", () => store.go({ selection: host }), `in ${context.subject(host).label}`)
           : dim([subject.module, placeOf(context, subject)].filter(Boolean).join(" · ")),
-        cost &&
-          html(
-            "span",
-            "figures",
-            `total ${describeWeight(measure, cost.inclusive)} · self ${percent(measure.fraction(cost.own.value))}`,
-          ),
+        html("span", "figures", describeCost(measure, cost)),
       ]);
       callers.show("Callers", by, sums.neighbours(measure, focus, by, "callers"));
       callees.show("Callees", by, sums.neighbours(measure, focus, by, "callees"));

@@ -121,7 +121,7 @@ export function paintFrames(context, pen, rows, { top, height, zoomDepth, cursor
         block(palette.selected, 1, 0);
       } else {
         // A function has one shade wherever it appears, and neighbours mostly differ.
-        const shade = 1 - (0.3 * (branch.function % SHADES)) / SHADES;
+        const shade = 1 - (0.18 * (branch.function % SHADES)) / SHADES;
         const isPlain = branch.function < 0 || name.startsWith("[");
         block(palette[isPlain ? "frame-plain" : kindOf(context.profile.modules[module] ?? "")], shade, 0);
         if (branch.weight.waiting > 0 && branch.function >= 0) {

@@ -30,7 +30,8 @@ class Flame {
     this.rows = [];
     /** The path of the frame that the arrow keys move from. @type {number[]} */
     this.cursor = [];
-    this.switches = [directionSwitch(context), comparisonSwitch(context)];
+    const comparison = comparisonSwitch(context);
+    this.switches = [directionSwitch(context), comparison];
     this.unzoom = button("", () => context.store.go({ zoom: [] }), "Reset zoom");
     this.remarks = html("span", "remarks");
     this.canvas = html("canvas", {
@@ -47,7 +48,7 @@ class Flame {
       this.unzoom,
       this.remarks,
     );
-    this.element = html("div", "flame", tools, this.scroller, this.tooltip);
+    this.element = html("div", "flame", tools, comparison.gaps, this.scroller, this.tooltip);
     this.scroller.addEventListener("scroll", () => this.paint());
     this.scroller.addEventListener("keydown", (event) => this.onKey(event));
     this.canvas.addEventListener("mousemove", (event) => this.explain(event));

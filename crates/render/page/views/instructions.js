@@ -86,8 +86,7 @@ export function instructionPane(context, choose) {
   /** @type {List<Instruction>} */
   const list = new List({
     name: "Instructions",
-    empty:
-      "The profile holds the code of hot functions only. dwell annotate reads the others from the binary.",
+    empty: "A profile keeps the instructions of hot functions only. For others, try dwell annotate.",
     look: (instruction) => (isMarked(instruction) ? "chosen" : instruction.frames.length > 0 ? "" : "faded"),
     cells: ({ listing, index, offsets, frames, cost }) => {
       const jump = listing.jumps[index];

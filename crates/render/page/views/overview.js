@@ -35,6 +35,7 @@ function facts({ profile }) {
     ["Threads", count(distinct(threads))],
     ["Processes", distinct(processes) > 1 && count(distinct(processes))],
     ["Sampler", run.sampler + (run.frequency > 0 ? `, ${count(run.frequency)} Hz` : "")],
+    ["Narrowed by", profile.filters],
     ["Ending", run.ending ?? (run.started > 0 && "still running")],
     [
       "Recorded",

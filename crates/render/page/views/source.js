@@ -66,7 +66,7 @@ class Source {
     /** @type {List<Line>} */
     this.list = new List({
       name: "Source",
-      empty: "This function has no line data here. Build it with -g.",
+      empty: "There is no line data for this function on these samples.",
       look: ({ line }) => (line === 0 ? "faded" : ""),
       cells: ({ line, text, cost }) => [
         heat(context.measure, cost?.inclusive.value ?? 0, this.most),

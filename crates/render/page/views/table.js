@@ -225,6 +225,6 @@ export const table = {
       const rows = sums.rows(measure, state.by).toSorted((a, b) => b.own.value - a.own.value);
       costs.show(state.search ? rows.filter(isFound) : rows, costColumns(context), "Total");
     };
-    return { element: html("div", "table", tools, costs.element, changes.element), draw };
+    return { element: html("div", "table", tools, comparison.gaps, costs.element, changes.element), draw };
   },
 };

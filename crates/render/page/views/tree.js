@@ -17,6 +17,8 @@ const OPEN_SHARE = 0.1;
 const OPEN_DEPTH = 100;
 /** Indentation starts over after this many levels, so that names stay in sight. */
 const INDENTS = 40;
+/** The numbers of the two empty paths. */
+const [TOP_DOWN, INVERTED] = [-1, -2];
 
 class Tree {
   /** @param {Context} context */
@@ -27,6 +29,8 @@ class Tree {
     /** The paths that the reader opened or closed. @type {Map<number, boolean>} */
     this.toggled = new Map();
     this.cursor = -1;
+    /** The search or the function that the tree was last opened for. @type {string | number} */
+    this.revealed = -1;
     this.direction = directionSwitch(context);
     /** @type {List<Row>} */
     this.list = new List({
@@ -34,6 +38,7 @@ class Tree {
       cells: (row) => this.cells(row),
       move: ({ id, branch }, byKey) => {
         this.cursor = id;
+        this.revealed = context.state.search || branch.function;
         context.store[byKey ? "adjust" : "go"]({ selection: { by: "function", key: branch.function } });
       },
       press: (row, event) => {
@@ -79,21 +84,45 @@ class Tree {
     ];
   }
 
+  /**
+   * @param {number} above The number of the path so far.
+   * @param {number} step
+   */
+  idOf(above, step) {
+    const path = `${above} ${step}`;
+    const id = this.ids.get(path) ?? this.ids.size;
+    this.ids.set(path, id);
+    return id;
+  }
+
+  /** Opens the way to the heaviest match of a new search, or else to a function selected elsewhere. */
+  reveal() {
+    const { sums, measure, profile, state, selectedFunction } = this.context;
+    const sought = state.search || selectedFunction;
+    if (sought === this.revealed || state.inverted) return;
+    this.revealed = sought;
+    const matches = this.context.matcher();
+    const wanted = profile.functions.map(({ name }, id) => (state.search ? matches(name) : id === sought));
+    let above = TOP_DOWN;
+    for (const step of sums.grower.heaviestPath(measure, wanted)) {
+      if (above !== TOP_DOWN) this.toggled.set(above, true);
+      this.cursor = above = this.idOf(above, step);
+    }
+  }
+
   rows() {
     const { sums, measure, state } = this.context;
     const [rows, pending] = [[], []].map(() => /** @type {Row[]} */ ([]));
     /** @type {(parent: Branch, above: number, depth: number) => void} */
     const queue = (parent, above, depth) => {
       for (const branch of parent.children().toReversed()) {
-        const path = `${above} ${branch.id}`;
-        const id = this.ids.get(path) ?? this.ids.size;
-        this.ids.set(path, id);
+        const id = this.idOf(above, branch.id);
         const startsOpen =
           !state.inverted && depth < OPEN_DEPTH && measure.fraction(branch.extent) >= OPEN_SHARE;
         pending.push({ branch, id, depth, open: this.toggled.get(id) ?? startsOpen });
       }
     };
-    queue(sums.callTree(measure, state.inverted), state.inverted ? -2 : -1, 0);
+    queue(sums.callTree(measure, state.inverted), state.inverted ? INVERTED : TOP_DOWN, 0);
     for (let row = pending.pop(); row; row = pending.pop()) {
       rows.push(row);
       if (row.open) queue(row.branch, row.id, row.depth + 1);
@@ -103,8 +132,11 @@ class Tree {
 
   draw() {
     const { context, list } = this;
+    this.reveal();
     const rows = this.rows();
-    const selected = rows.filter(({ branch }) => branch.function === context.selectedFunction);
+    const isSought = (/** @type {Row} */ { branch, id }) =>
+      context.state.search ? id === this.cursor : branch.function === context.selectedFunction;
+    const selected = rows.filter(isSought);
     this.direction.draw();
     const amount = context.measure.metric.unit === "ns" ? "Time" : "Amount";
     list.headings([

@@ -25,6 +25,7 @@ use sha2::{Digest, Sha256};
 
 use self::code::{Excerpts, Listings};
 use self::columns::Tree;
+use crate::names::printable;
 
 const STYLE: &str = concat!(
     include_str!("../../page/style/theme.css"),
@@ -32,10 +33,14 @@ const STYLE: &str = concat!(
     include_str!("../../page/style/views.css"),
 );
 
+/// Higher levels are much slower on columns of numbers, and save little.
+const COMPRESSION_LEVEL: u32 = 4;
+
 /// A page under construction.
 pub struct Page<'p> {
     profile: &'p Profile,
     first_metric: MetricId,
+    filters: String,
     tree: Tree,
     listings: Listings,
     excerpts: Excerpts,
@@ -43,13 +48,26 @@ pub struct Page<'p> {
 }
 
 impl<'p> Page<'p> {
-    /// A page that opens on the metric of `measure`. `decode` is the disassembler.
-    pub fn new(measure: &Measure<'p>, decode: impl Fn(&Code) -> Vec<Instruction>) -> io::Result<Self> {
+    /// A page that opens on the metric of `measure`. `filters` are the flags that narrowed its profile,
+    /// and `decode` is the disassembler.
+    pub fn new(
+        measure: &Measure<'p>,
+        filters: String,
+        decode: impl Fn(&Code) -> Vec<Instruction>,
+    ) -> io::Result<Self> {
         let profile = measure.profile;
         let tree = Tree::new(profile)?;
         let listings = Listings::new(profile, &tree.sampled, decode);
         let excerpts = Excerpts::new(profile, &tree.sampled, &listings);
-        Ok(Self { profile, first_metric: measure.metric, tree, listings, excerpts, comparison: Value::Null })
+        Ok(Self {
+            profile,
+            first_metric: measure.metric,
+            filters,
+            tree,
+            listings,
+            excerpts,
+            comparison: Value::Null,
+        })
     }
 
     /// The source files that the page would quote.
@@ -68,6 +86,7 @@ impl<'p> Page<'p> {
         let profile = self.profile;
         let measures: Vec<_> = profile.metrics.ids().map(|metric| Measure::new(profile, metric)).collect();
         let mut data = facts::describe(profile, &measures);
+        data["filters"] = json!(printable(&self.filters));
         data["firstMetric"] = json!(self.first_metric.index());
         data["graphs"] = measures.iter().map(graph::describe).collect();
         data["listings"] = self.listings.describe();
@@ -94,7 +113,7 @@ impl<'p> Page<'p> {
 
 /// Compresses in the one way that every browser can undo by itself.
 fn pack(bytes: &[u8]) -> io::Result<String> {
-    let mut encoder = ZlibEncoder::new(Vec::new(), Compression::default());
+    let mut encoder = ZlibEncoder::new(Vec::new(), Compression::new(COMPRESSION_LEVEL));
     encoder.write_all(bytes)?;
     Ok(BASE64.encode(encoder.finish()?))
 }
