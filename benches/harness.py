@@ -1,9 +1,12 @@
 """Runs contenders in shuffled, interleaved rounds, so that a machine's drift hits them all alike."""
 
 import argparse
+import os
 import random
+import shutil
 import statistics
 import subprocess
+import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -26,6 +29,16 @@ def release_dwell() -> Path:
     """Builds dwell as users get it."""
     subprocess.run(["cargo", "build", "--quiet", "--release", "--locked", "-p", "dwell"], cwd=ROOT, check=True)
     return ROOT / "target" / "release" / "dwell"
+
+
+def run_parts(description: str | None, parts: Mapping[str, Callable[[int], None]]) -> None:
+    """Runs the parts that the command line names, in a temporary folder that holds ./dwell."""
+    arguments = parse_arguments(description, list(parts))
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(arguments.dwell or release_dwell(), folder)
+        os.chdir(folder)
+        for part in arguments.parts:
+            parts[part](arguments.rounds)
 
 
 def interleave(contenders: Mapping[str, Callable[[], Figures]], rounds: int) -> dict[str, Figures]:

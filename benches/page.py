@@ -5,15 +5,12 @@ It needs chromium and `npm ci`.
 """
 
 import json
-import os
-import shutil
 import subprocess
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from harness import ROOT, Figures, interleave, parse_arguments, print_table, release_dwell
+from harness import ROOT, Figures, interleave, print_table, run_parts
 from workloads import SOURCES, program
 
 
@@ -52,14 +49,5 @@ def large(shape: str, rounds: int) -> None:
 PARTS: dict[str, Callable[[int], None]] = {"sqlite": sqlite, "wide": partial(large, "wide")}
 
 
-def main() -> None:
-    arguments = parse_arguments(__doc__, list(PARTS))
-    with tempfile.TemporaryDirectory() as folder:
-        shutil.copy(arguments.dwell or release_dwell(), folder)
-        os.chdir(folder)
-        for part in arguments.parts:
-            PARTS[part](arguments.rounds)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, PARTS)

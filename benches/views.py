@@ -6,19 +6,16 @@ It needs Debian's linux-perf, graphviz, clang and libsnappy-dev, and gprof2dot f
 
 import itertools
 import json
-import os
 import re
-import shutil
 import statistics
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
-from harness import ROOT, Figures, interleave, parse_arguments, print_table, release_dwell
+from harness import ROOT, Figures, interleave, print_table, run_parts
 from record import PERF, run
 from workloads import SOURCES, amalgamation, program
 
@@ -130,14 +127,5 @@ PARTS: dict[str, Callable[[int], None]] = {
 }
 
 
-def main() -> None:
-    arguments = parse_arguments(__doc__, list(PARTS))
-    with tempfile.TemporaryDirectory() as folder:
-        shutil.copy(arguments.dwell or release_dwell(), folder)
-        os.chdir(folder)
-        for part in arguments.parts:
-            PARTS[part](arguments.rounds)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, PARTS)

@@ -148,25 +148,18 @@ test("a drag, a thread, a state and a metric each sum the views again", () =>
     await check();
   }));
 
-test("the graph's boxes and edges follow the filters", () =>
+test("the graph has the weights of dwell graph, and follows the filters", () =>
   visit(browser, folder.file("phases.html"), async (page) => {
-    for (const state of ["waiting", "running"]) {
-      await follow(page, { view: "graph", state });
-      const { rows } = folder.json(["report", "phases.dwell", "--limit=0", `--state=${state}`]);
-      const share = percent(rows.find(({ name }) => name === "main").share);
-      assert.equal(
-        await page
-          .locator(".node", { hasText: /^main/ })
-          .locator("text")
-          .last()
-          .textContent()
-          .then((text) => text.split(" ")[0]),
-        share,
-      );
-      const edges = await page.locator(".edge text").allTextContents();
-      const { callees } = folder.json(["butterfly", "phases.dwell", "-f", "main", `--state=${state}`]);
-      assert.ok(edges.includes(percent(callees[0].share)), `${edges} lacks ${callees[0].name}`);
-    }
+    await openTab(page, "Call graph");
+    const edges = async () => (await page.locator(".edge text").allTextContents()).sort();
+    const dot = folder.dwell(["graph", "phases.dwell", "--nodes=28", "--format=dot", "-o", "-"]).stdout;
+    const expected = [...dot.matchAll(/->.*?([\d.]+%)/g)].map(([, share]) => share).sort();
+    assert.deepEqual(await edges(), expected);
+    await page.getByRole("button", { name: "running" }).click();
+    assert.notDeepEqual(await edges(), expected);
+    const { rows } = folder.json(["report", "phases.dwell", "--limit=0", "--state=running"]);
+    const figures = await page.locator(".node", { hasText: /^main/ }).locator("text").last().textContent();
+    assert.equal(figures.split(" ")[0], percent(rows.find(({ name }) => name === "main").share));
   }));
 
 test("the keyboard alone sorts, searches, selects and moves between views", () =>

@@ -133,8 +133,9 @@ export function paintFrames(context, pen, rows, { top, height, zoomDepth, cursor
         const room = inner - 2 * PADDING;
         pen.fillText(fit(pen, label, room), left + PADDING, y + FRAME_HEIGHT / 2, room);
       }
-      if (isSelected && (branch === cursor || branch.change)) {
-        [pen.strokeStyle, pen.lineWidth] = [palette.text, 1.5];
+      // Not every reader can tell the selection from the waits by its hue.
+      if (isSelected && inner > 2) {
+        [pen.strokeStyle, pen.lineWidth] = [palette.text, branch === cursor ? 2 : 1];
         pen.strokeRect(left + 0.75, y + 0.75, inner - 1.5, FRAME_HEIGHT - 2.5);
       }
     }

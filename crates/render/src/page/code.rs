@@ -14,7 +14,7 @@ use super::{facts, position};
 use crate::names::{keep_start, printable};
 use crate::text::annotate::arrows;
 
-/// The lines that are kept on each side of a sampled one.
+/// The lines that are kept on each side of a sampled one. No shorter hole is left either.
 const CONTEXT: u32 = 5;
 /// A function is kept from its first line on if the sampled line is no further from it than this.
 const SHORT_FUNCTION: u32 = 120;
@@ -108,6 +108,11 @@ impl Excerpts {
             if let Some(lines) = frame.file.and_then(|file| wanted.get_mut(&file)) {
                 lines.insert(frame.line);
             }
+        }
+        for lines in wanted.values_mut() {
+            let pairs = lines.iter().zip(lines.iter().skip(1)).filter(|&(line, next)| next - line <= CONTEXT);
+            let holes: Vec<_> = pairs.flat_map(|(&line, &next)| line + 1..next).collect();
+            lines.extend(holes);
         }
         Self(wanted)
     }
