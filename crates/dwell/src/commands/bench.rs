@@ -277,7 +277,8 @@ fn measure(jobs: &[Job], options: &Options) -> Result<Measurement, Error> {
                     ("round", format!(" of {max_rounds}"))
                 }
                 Plan { budget, .. } => {
-                    ("round", format!(", {} s of {} s", began.elapsed().as_secs(), budget.as_secs()))
+                    let [spent, budget] = [began.elapsed(), budget].map(|time| time.as_secs_f64());
+                    ("round", format!(", {spent:.1} of {budget:.1} s"))
                 }
             };
             let line = format!("{stage} {round}{extent}: {}", job.name);
