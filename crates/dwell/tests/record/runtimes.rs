@@ -102,6 +102,13 @@ fn node_functions_have_names_and_no_files_are_left() {
         assert!(lab.report("--metric cpu").share("hot") > 0.85);
         assert_no_litter(&lab, &output.stdout);
     }
+    lab.shell("mkdir -m 555 closed");
+    let mut in_closed_folder =
+        lab.command(Setting::User, "env -C closed ../dwell record -o ../closed.dwell -- ../node ../hot.js");
+    let output = in_closed_folder.output().unwrap();
+    assert_eq!(text(&output.stdout).lines().count(), 1, "{output:?}");
+    lab.assert_path("closed.dwell --metric cpu", "caller;hot", 0.8);
+    assert_no_litter(&lab, &output.stdout);
 }
 
 #[test]

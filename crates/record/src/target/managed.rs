@@ -12,7 +12,9 @@ use crate::target::launch::Environment;
 
 /// Without this the JVM records what it inlined only at calls and safepoints.
 pub const JAVA_FLAGS: [&str; 2] = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"];
-const NODE_FLAGS: &str = "--perf-basic-prof --interpreted-frames-native-stack";
+/// The first two make Node name its code. The others, which `NODE_OPTIONS` may not hold, discard its log.
+const NODE_FLAGS: [&str; 4] =
+    ["--perf-basic-prof", "--interpreted-frames-native-stack", "--no-logfile-per-isolate", "--logfile=+"];
 const NODE_VARIABLE: &str = "NODE_OPTIONS";
 const PYTHON_VARIABLE: &str = "PYTHONPERFSUPPORT";
 /// Arguments by which users ask for such files themselves.
@@ -21,18 +23,33 @@ const OWN_REQUESTS: [&str; 5] = ["--perf-", "--prof", "--log", "-Xperf", "perf"]
 /// The command with dwell's options first, so that the user's own win. In the environment, Java's would
 /// make it print a line.
 pub fn with_options(words: &[OsString]) -> Vec<OsString> {
-    let flags = JAVA_FLAGS.iter().filter(|_| Path::new(&words[0]).ends_with("java")).map(OsString::from);
-    words[..1].iter().cloned().chain(flags).chain(words[1..].iter().cloned()).collect()
+    let flags: &[&str] = match Path::new(&words[0]).file_name().and_then(|name| name.to_str()) {
+        Some("java") => &JAVA_FLAGS,
+        Some("node" | "nodejs") if is_writable("/tmp") && !is_writable(".") => &NODE_FLAGS,
+        _ => &[],
+    };
+    words[..1]
+        .iter()
+        .cloned()
+        .chain(flags.iter().map(OsString::from))
+        .chain(words[1..].iter().cloned())
+        .collect()
+}
+
+/// Node aborts if it cannot write its map to `/tmp`. If it cannot log to its working folder, it uses stdout.
+fn is_writable(folder: &str) -> bool {
+    nix::unistd::access(folder, nix::unistd::AccessFlags::W_OK).is_ok()
 }
 
 /// Variables that reach Node and Python wherever among the program's descendants they run.
 pub fn environment() -> Environment {
-    let mut node = OsString::from(format!("{NODE_FLAGS} "));
+    let mut node = OsString::from(NODE_FLAGS[..2].join(" ") + " ");
     node.extend(std::env::var_os(NODE_VARIABLE));
-    vec![
-        (NODE_VARIABLE.into(), node),
-        (PYTHON_VARIABLE.into(), std::env::var_os(PYTHON_VARIABLE).unwrap_or("1".into())),
-    ]
+    let python = (PYTHON_VARIABLE.into(), std::env::var_os(PYTHON_VARIABLE).unwrap_or("1".into()));
+    [python]
+        .into_iter()
+        .chain((is_writable("/tmp") && is_writable(".")).then(|| (NODE_VARIABLE.into(), node)))
+        .collect()
 }
 
 /// The processes that may leave files behind because of [`environment`], with their working folders.
@@ -41,7 +58,7 @@ pub struct Litter(Option<FxHashMap<u32, PathBuf>>);
 impl Litter {
     /// Nothing is ever removed for a process that dwell did not start, or if the user asked for the files.
     pub fn new(launched: bool) -> Self {
-        let asked = std::env::var_os(PYTHON_VARIABLE).is_some()
+        let asked = std::env::var_os(PYTHON_VARIABLE).is_some_and(|value| value != "0")
             || std::env::var(NODE_VARIABLE).is_ok_and(|it| it.contains("--perf-"));
         Self((launched && !asked).then(FxHashMap::default))
     }
@@ -50,7 +67,13 @@ impl Litter {
     pub fn watch(&mut self, pid: u32) {
         let (Some(folders), task) = (&mut self.0, Task::main(pid)) else { return };
         let words = task.command_line();
-        let mut options = words.iter().skip(1).take_while(|word| word.starts_with('-') || *word == "perf");
+        let ours = if words.get(1..).is_some_and(|rest| rest.starts_with(&NODE_FLAGS.map(String::from))) {
+            NODE_FLAGS.len()
+        } else {
+            0
+        };
+        let mut options =
+            words.iter().skip(1 + ours).take_while(|word| word.starts_with('-') || *word == "perf");
         if options.any(|word| OWN_REQUESTS.iter().any(|request| word.starts_with(request))) {
             folders.remove(&pid);
         } else {

@@ -112,7 +112,11 @@ impl Runtimes {
     }
 
     fn read_files(&mut self, task: Task, space: &AddressSpace) {
-        if self.dump.is_none() {
+        if self.map.is_none() {
+            self.map = Tail::open(task, &map_path(task.pid));
+        }
+        // Where there are both, the map is the one that is written without delay.
+        if self.map.is_none() && self.dump.is_none() {
             // A runtime maps its jitdump file as code, just so that profilers notice it.
             let is_dump = |it: &&Mapping| it.path.ends_with(".dump") && it.path.contains("/jit-");
             self.dump = space
@@ -121,9 +125,7 @@ impl Runtimes {
                 .and_then(|it| Tail::open(task, &it.path))
                 .map(|it| (it, JitDump::default()));
         }
-        if self.map.is_none() && self.dump.is_none() {
-            self.map = Tail::open(task, &map_path(task.pid));
-        }
+
         if let Some(tail) = &mut self.map {
             let bytes = tail.unread();
             // A last line without its end counts for now, and is read again when the file has grown.

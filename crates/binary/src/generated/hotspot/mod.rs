@@ -1,4 +1,4 @@
-//! Java methods, read from the memory of a running HotSpot virtual machine, versions 11 to 21.
+//! Java methods, read from the memory of a running HotSpot virtual machine, as laid out in 17 and 21.
 //!
 //! An address leads through the code cache's segment map to its blob, which gives the frame's size. A
 //! compiled method's scope records name what was inlined there. An interpreted frame holds a pointer to
