@@ -39,11 +39,13 @@ static inline __attribute__((always_inline)) void churn(int rounds) {
     for (int round = 0; round < rounds; round++) __asm__ volatile("imul %%eax, %%eax" ::: "eax");
 }
 
-// Uses this much CPU time, however busy the machine is.
-static inline __attribute__((always_inline)) void burn(double time) {
-    double end = seconds(CLOCK_THREAD_CPUTIME_ID) + time;
-    while (seconds(CLOCK_THREAD_CPUTIME_ID) < end) churn(20000);
-}
+// Repeats a statement for this much CPU time, however busy the machine is. Reading the CPU clock invites
+// the scheduler to switch, which real programs seldom do, so in between the wall clock serves.
+#define FOR_CPU_TIME(time) \
+    for (double end = seconds(CLOCK_THREAD_CPUTIME_ID) + (time), left; (left = end - seconds(CLOCK_THREAD_CPUTIME_ID)) > 0;) \
+        for (double until = now() + left; now() < until;)
+
+static inline __attribute__((always_inline)) void burn(double time) { FOR_CPU_TIME(time) churn(20000); }
 
 static inline void nap(double time) {
     struct timespec length = {(time_t)time, (long)((time - (time_t)time) * 1e9)};

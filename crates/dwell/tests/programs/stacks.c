@@ -44,14 +44,12 @@ FRAME void variable_frame(int size) {
 }
 
 FRAME void in_vdso(void) {
-    for (double end = seconds(CLOCK_THREAD_CPUTIME_ID) + length; seconds(CLOCK_THREAD_CPUTIME_ID) < end;)
-        for (int count = 0; count < 10000; count++) now();
+    FOR_CPU_TIME(length) for (int count = 0; count < 10000; count++) now();
 }
 
 // Cheap calls into the C library, so that the stubs and, with LD_BIND_NOT, the resolver get samples.
 FRAME void through_plt(void) {
-    for (double end = seconds(CLOCK_THREAD_CPUTIME_ID) + length; seconds(CLOCK_THREAD_CPUTIME_ID) < end;)
-        for (int count = 0; count < 10000; count++) pthread_testcancel();
+    FOR_CPU_TIME(length) for (int count = 0; count < 10000; count++) pthread_testcancel();
 }
 
 // Assembly without unwind data. The second leaves by a computed jump, so that no reading of it helps.

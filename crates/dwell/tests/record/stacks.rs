@@ -124,6 +124,8 @@ fn stacks_cut_by_assembly_are_counted_and_explained() {
 fn kernel_frames_appear_under_the_call_that_caused_them() {
     let lab = Lab::with("shares");
     lab.record(Setting::Plain, "-- ./shares phases 0.2");
-    lab.report("--by module --focus in_kernel").assert_share("[kernel]", 1.0, 0.1);
-    assert!(lab.report("--focus in_kernel").sum("share", |name| name.contains("random_bytes")) > 0.8);
+    lab.report("--by module --metric cpu --focus in_kernel").assert_share("[kernel]", 1.0, 0.1);
+    assert!(
+        lab.report("--metric cpu --focus in_kernel").sum("share", |name| name.contains("random_bytes")) > 0.8
+    );
 }

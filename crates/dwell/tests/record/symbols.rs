@@ -166,6 +166,6 @@ fn debuginfod_is_asked_once_and_a_silent_server_is_given_up() {
     server.wait().unwrap();
     assert!(messages.contains("downloading debug data for stacks"), "{messages}");
     assert_inlines_and_lines(&lab);
-    assert!(!record(port).contains("debug"));
+    assert!(!record(port).contains("downloading"));
     assert_inlines_and_lines(&lab);
 }

@@ -14,6 +14,8 @@ const CARRIED: u64 = 40 * MILLISECOND;
 const LONGEST_CALL: u64 = 1500 * MILLISECOND;
 /// Samples stand for at most this many times their nominal weight.
 const STRETCH: u64 = 2;
+/// On a busy machine a thread can get its turns mostly between ticks, so that few of them hit it.
+const TICK_STRETCH: u64 = 10;
 /// A wait seen only once may stand for this many others that were too short to catch.
 const BRIEF_STRETCH: u64 = 20;
 /// A thread with less CPU time than this in a window is hit by too few ticks to stand on its own.
@@ -219,7 +221,12 @@ impl Ledger {
             return;
         }
         let nominal: u64 = self.samples.iter().map(|row| row.amount).sum();
-        let most = if division == Division::Nominal { nominal } else { STRETCH * nominal };
+        let most = nominal
+            * match division {
+                Division::Nominal => 1,
+                Division::Own => STRETCH,
+                Division::Ticks => TICK_STRETCH,
+            };
         self.running -=
             divide(self.running.min(most), self.samples.iter_mut().map(|row| &mut row.amount), nominal);
         self.paid.append(&mut self.samples);
