@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use dwell_profile::Module;
+use dwell_profile::{Module, last_component};
 
 use crate::debug_files::{DebugSearch, Found};
 use crate::elf::{Elf, OpenError};
@@ -80,7 +80,7 @@ impl Binary {
 
     /// The last part of its path.
     pub fn name(&self) -> &str {
-        self.path.rsplit('/').next().unwrap_or(&self.path)
+        last_component(&self.path)
     }
 
     /// Whether it runs without a dynamic loader, so that nothing can be preloaded into it.

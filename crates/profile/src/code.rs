@@ -73,7 +73,8 @@ impl File {
     }
 }
 
-fn last_component(path: &str) -> &str {
+/// The part of a path after its last `/`. Paths in a profile are text, and need not be valid here.
+pub fn last_component(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 

@@ -17,7 +17,9 @@ mod table;
 mod validate;
 
 pub use builder::{Builder, StackTree};
-pub use code::{Code, File, Frame, Function, Location, Module, SourceHash, SourceSpan, StackNode, Target};
+pub use code::{
+    Code, File, Frame, Function, Location, Module, SourceHash, SourceSpan, StackNode, Target, last_component,
+};
 pub use instruction::{Delay, Flow, Instruction};
 pub use model::{Arc, MemorySnapshot, Note, Profile};
 pub use run::{Activity, Exit, Metric, Process, Run, State, Thread, Unit};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use dwell_profile::Module;
+use dwell_profile::{Module, last_component};
 
 use super::{Generated, Layout, Method, Methods, ReadMemory, read_code};
 use crate::arch::flow;
@@ -90,7 +90,7 @@ fn interpret(entry: &str) -> (&'static str, Method) {
     let (file, line) =
         numbered(place).map_or((place, 0), |(head, last)| numbered(head).unwrap_or((head, last)));
     let file = file.trim_start_matches("file://");
-    let anonymous = format!("(anonymous {}:{line})", file.rsplit('/').next().unwrap_or(file));
+    let anonymous = format!("(anonymous {}:{line})", last_component(file));
     (Module::JAVASCRIPT, method(if name.is_empty() { &anonymous } else { name }, file, line))
 }
 

@@ -61,7 +61,9 @@ fn wrap(path: &str, source: &str) -> String {
             let line =
                 line.strip_prefix("import {").map_or(line.to_owned(), |rest| format!("const {{{rest}"));
             body += &match line.strip_suffix(".js\";").and_then(|line| line.split_once("} from \"")) {
-                Some((names, path)) => format!("{names}}} = modules[\"{}.js\"];", file_name(path)),
+                Some((names, path)) => {
+                    format!("{names}}} = modules[\"{}.js\"];", dwell_profile::last_component(path))
+                }
                 None => line,
             };
         }
@@ -69,7 +71,7 @@ fn wrap(path: &str, source: &str) -> String {
     }
     format!(
         "modules[\"{}\"] = (() => {{\n{body}return {{ {} }};\n}})();\n",
-        file_name(path),
+        dwell_profile::last_component(path),
         exports.join(", ")
     )
 }
@@ -77,10 +79,6 @@ fn wrap(path: &str, source: &str) -> String {
 fn is_comment(line: &str) -> bool {
     let whole_block = line.starts_with("/**") && line.find("*/").is_none_or(|end| end + 2 == line.len());
     whole_block || line.starts_with("//") || line.starts_with("* ") || matches!(line, "*" | "*/" | "")
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 #[cfg(test)]

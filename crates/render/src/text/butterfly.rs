@@ -30,8 +30,8 @@ pub fn butterfly(
     let focus = &butterfly.focus;
     wings.side("caller", &butterfly.callers, limit);
     wings.rows.push(Vec::new());
-    let name = match (&focus.subject.function, focus.subject.name.rsplit('/').next()) {
-        (Some(function), Some(line)) => format!("{line} in {function}"),
+    let name = match (&focus.subject.function, dwell_profile::last_component(&focus.subject.name)) {
+        (Some(function), line) => format!("{line} in {function}"),
         _ => focus.subject.name.clone(),
     };
     wings.push("▶", Some((focus.inclusive, focus.share)), (name, BOLD), None);

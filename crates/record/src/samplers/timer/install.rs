@@ -18,7 +18,7 @@ const WRITABLE_BY_OTHERS: u32 = 0o022;
 
 /// Whether a path names the library.
 pub fn is_library(path: &str) -> bool {
-    path.rsplit('/').next().is_some_and(|name| name.starts_with(NAME_PREFIX))
+    dwell_profile::last_component(path).starts_with(NAME_PREFIX)
 }
 
 /// The path of the library, in the first folder that is fit for it.
