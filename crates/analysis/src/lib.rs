@@ -16,6 +16,7 @@ pub mod focus;
 mod gaps;
 pub mod graph;
 mod measure;
+pub mod memory;
 pub mod names;
 pub mod report;
 pub mod source;

@@ -10,6 +10,7 @@ mod code;
 pub mod file;
 mod instruction;
 pub mod marker;
+pub mod merge;
 mod model;
 mod run;
 mod samples;
@@ -21,7 +22,7 @@ pub use code::{
     Code, File, Frame, Function, Location, Module, SourceHash, SourceSpan, StackNode, Target, last_component,
 };
 pub use instruction::{Delay, Flow, Instruction};
-pub use model::{Arc, MemorySnapshot, Note, Profile};
+pub use model::{Arc, Jump, MemorySnapshot, Note, Profile, SizeClass, Total};
 pub use run::{Activity, Exit, Metric, Process, Run, State, Thread, Unit};
 pub use samples::{Sample, Samples};
 pub use table::{

@@ -36,8 +36,14 @@ pub struct Profile {
     pub samples: Samples,
     /// Calls, for data that has caller-callee pairs instead of whole stacks.
     pub arcs: Vec<Arc>,
+    /// Inclusive costs that were measured, for data with arcs: under recursion, arcs do not add up to them.
+    pub totals: Vec<Total>,
+    /// How often jumps were taken, for counted data.
+    pub jumps: Vec<Jump>,
     /// Memory over time, for heap data.
     pub memory: Vec<MemorySnapshot>,
+    /// Allocations by size, for heap data. Entries with the same bound add up.
+    pub sizes: Vec<SizeClass>,
     /// The machine code of hot functions.
     pub code: Vec<Code>,
     /// What a reader should know about the data.
@@ -51,10 +57,47 @@ pub struct Arc {
     pub caller: LocationId,
     /// The function called.
     pub callee: FunctionId,
+    /// The thread that called, if the data says.
+    pub thread: Option<ThreadId>,
     /// How often.
     pub calls: u64,
     /// The inclusive cost of those calls, one value a metric.
     pub values: Vec<u64>,
+}
+
+/// The cost of one out-of-line function and all that it called, counted once however deep the recursion.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Total {
+    /// The function. Entries for the same one add up.
+    pub function: FunctionId,
+    /// The thread that ran it, if the data says.
+    pub thread: Option<ThreadId>,
+    /// One value a metric.
+    pub values: Vec<u64>,
+}
+
+/// The jumps from one instruction to another. Falling through a branch is no jump.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Jump {
+    /// The jumping instruction.
+    pub from: LocationId,
+    /// The instruction that ran next.
+    pub to: LocationId,
+    /// The thread that jumped, if the data says.
+    pub thread: Option<ThreadId>,
+    /// How often.
+    pub taken: u64,
+}
+
+/// The allocations whose size is at most `bound`, and above the next smaller bound.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SizeClass {
+    /// The largest size in the class.
+    pub bound: u64,
+    /// How many there were.
+    pub count: u64,
+    /// The sum of their sizes.
+    pub bytes: u64,
 }
 
 /// Who held memory at one moment.
@@ -64,6 +107,8 @@ pub struct MemorySnapshot {
     pub time: u64,
     /// The resident size in bytes.
     pub resident: u64,
+    /// The bytes that the program had mapped anonymously, apart from its allocator's.
+    pub mapped: u64,
     /// Live bytes by the stack that allocated them.
     pub live: Vec<(StackId, u64)>,
 }

@@ -90,6 +90,18 @@ impl Metric {
     /// The name of time on a CPU.
     pub const CPU: &str = "cpu";
 
+    /// The name of executed instructions, counted exactly.
+    pub const INSTRUCTIONS: &str = "instructions";
+    /// The name of entries into functions.
+    pub const CALLS: &str = "calls";
+    /// The name of executed instructions by whole stack, which a counted profile has only samples of.
+    pub const SAMPLED_INSTRUCTIONS: &str = "sampled-instructions";
+
+    /// A metric of which every event was counted.
+    pub fn exact(name: &str, unit: Unit) -> Self {
+        Self { name: name.to_owned(), unit, exact: true }
+    }
+
     /// A metric that is estimated from samples.
     pub fn sampled(name: &str, unit: Unit) -> Self {
         Self { name: name.to_owned(), unit, exact: false }

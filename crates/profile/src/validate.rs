@@ -68,8 +68,19 @@ impl Profile {
         for arc in &self.arcs {
             let defined = self.locations.has(arc.caller)
                 && self.functions.has(arc.callee)
+                && all_in(&self.threads, arc.thread)
                 && arc.values.len() == self.metrics.len();
-            require(defined, "a call refers to an undefined location, function or metric")?;
+            require(defined, "a call refers to an undefined location, function, thread or metric")?;
+        }
+        for total in &self.totals {
+            let defined = self.functions.has(total.function)
+                && all_in(&self.threads, total.thread)
+                && total.values.len() == self.metrics.len();
+            require(defined, "an inclusive cost refers to an undefined function, thread or metric")?;
+        }
+        for jump in &self.jumps {
+            let defined = all_in(&self.locations, [jump.from, jump.to]) && all_in(&self.threads, jump.thread);
+            require(defined, "a jump refers to an undefined location or thread")?;
         }
         let holders = self.memory.iter().flat_map(|snapshot| &snapshot.live).map(|&(stack, _)| stack);
         require(all_in(&self.stacks, holders), "a memory snapshot refers to an undefined stack")

@@ -35,8 +35,11 @@ fn grow(builder: &mut Builder, random: &mut fastrand::Rng) -> Samples {
     let (caller, callee) = (profile.stacks[stack].location, FunctionId::new(0));
     let spans = vec![SourceSpan { length: 1, frames: profile.leaf(stack).frames.clone() }];
     let targets = vec![Target { address: 9, name: "puts".into() }];
-    profile.arcs.push(Arc { caller, callee, calls: 3, values: vec![4, 5] });
-    profile.memory.push(MemorySnapshot { time: 1, resident: 2, live: vec![(stack, 3)] });
+    profile.arcs.push(Arc { caller, callee, thread: None, calls: 3, values: vec![4, 5] });
+    profile.memory.push(MemorySnapshot { time: 1, resident: 2, mapped: 0, live: vec![(stack, 3)] });
+    profile.totals.push(Total { function: callee, thread: Some(thread), values: vec![6, 7] });
+    profile.jumps.push(Jump { from: caller, to: caller, thread: Some(thread), taken: 8 });
+    profile.sizes.push(SizeClass { bound: 16, count: 2, bytes: 24 });
     profile.code.push(Code { module, start: 16, bytes: vec![0xc3], spans, targets });
     samples
 }
@@ -165,6 +168,7 @@ fn a_stored_file_of_version_1_opens_whole() {
         (240, Some(Exit::Signal(9)), 0)
     );
     assert_eq!((profile.arcs.len(), profile.memory.len(), profile.code.len()), (6, 6, 6));
+    assert_eq!((profile.totals.len(), profile.jumps.len(), profile.sizes.len()), (6, 6, 6));
     assert_eq!(profile.threads[ThreadId::new(1)].name, "wörker");
     assert_eq!(profile.states[StateId::new(0)].to_string(), "waiting in futex");
     assert_eq!(profile.files[FileId::new(0)].hash, Some(SourceHash::of(b"int main;")));

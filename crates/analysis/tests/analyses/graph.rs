@@ -36,7 +36,7 @@ pub fn of_arcs() -> Profile {
         let caller = made_up.location(site);
         let profile = &mut made_up.builder.profile;
         let callee = profile.functions.find(|function| function.name == callee).unwrap();
-        profile.arcs.push(Arc { caller, callee, calls, values: vec![value] });
+        profile.arcs.push(Arc { caller, callee, thread: None, calls, values: vec![value] });
     }
     made_up.finish()
 }

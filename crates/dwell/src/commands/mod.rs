@@ -3,11 +3,16 @@
 mod annotate;
 mod bench;
 mod butterfly;
+mod count;
 mod diff;
 mod doctor;
 mod export;
 mod flame;
 mod graph;
+mod heap;
+mod merge;
+mod pgo;
+mod push;
 mod record;
 mod report;
 mod samples;
@@ -22,6 +27,8 @@ use anyhow::Result;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Record(record::Args),
+    Heap(Box<heap::Args>),
+    Count(Box<count::Args>),
     Bench(Box<bench::Args>),
     Report(report::Args),
     Tree(tree::Args),
@@ -33,6 +40,9 @@ pub enum Command {
     View(view::Args),
     Diff(diff::Args),
     Export(export::Args),
+    Merge(merge::Args),
+    Push(push::Args),
+    Pgo(Box<pgo::Args>),
     Doctor(doctor::Args),
 }
 
@@ -42,6 +52,11 @@ impl Command {
         match self {
             Self::Record(args) => return record::run(args),
             Self::Bench(args) => return bench::run(&args),
+            Self::Pgo(args) => return pgo::run(&args),
+            Self::Heap(args) => return heap::run(&args),
+            Self::Count(args) => return count::run(&args),
+            Self::Merge(args) => return merge::run(&args),
+            Self::Push(args) => return push::run(&args),
             Self::Report(args) => report::run(&args)?,
             Self::Tree(args) => tree::run(&args)?,
             Self::Butterfly(args) => butterfly::run(&args)?,

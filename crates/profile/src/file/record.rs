@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::columns::{SampleColumns, StackColumns};
 use crate::validate::require;
 use crate::{
-    Arc, Code, File, Function, Invalid, Location, MemorySnapshot, Metric, Module, Note, Process, ProcessId,
-    Profile, Run, Samples, State, Thread, ThreadId,
+    Arc, Code, File, Function, Invalid, Jump, Location, MemorySnapshot, Metric, Module, Note, Process,
+    ProcessId, Profile, Run, Samples, SizeClass, State, Thread, ThreadId, Total,
 };
 
 const SKIPS: &str = "it skips a thread or process number";
@@ -33,6 +33,9 @@ pub(super) enum Record<'a> {
     Notes(Cow<'a, [Note]>),
     /// The writer finished. Its absence tells a reader that the recording was cut short.
     End,
+    Totals(Cow<'a, [Total]>),
+    Jumps(Cow<'a, [Jump]>),
+    Sizes(Cow<'a, [SizeClass]>),
 }
 
 impl Record<'_> {
@@ -58,6 +61,9 @@ impl Record<'_> {
             Self::Code(code) => profile.code.extend(code.into_owned()),
             Self::Notes(notes) => profile.notes.extend(notes.into_owned()),
             Self::End => {}
+            Self::Totals(totals) => profile.totals.extend(totals.into_owned()),
+            Self::Jumps(jumps) => profile.jumps.extend(jumps.into_owned()),
+            Self::Sizes(sizes) => profile.sizes.extend(sizes.into_owned()),
         }
         Ok(())
     }

@@ -37,7 +37,10 @@ struct Written {
     stacks: usize,
     states: usize,
     arcs: usize,
+    totals: usize,
+    jumps: usize,
     memory: usize,
+    sizes: usize,
     code: usize,
     notes: usize,
     processes: Table<ProcessId, Process>,
@@ -87,6 +90,9 @@ impl<W: Write> Writer<W> {
         }
         chunks.put_new(&profile.arcs, &mut written.arcs, Record::Arcs)?;
         chunks.put_new(&profile.memory, &mut written.memory, Record::Memory)?;
+        chunks.put_new(&profile.totals, &mut written.totals, Record::Totals)?;
+        chunks.put_new(&profile.jumps, &mut written.jumps, Record::Jumps)?;
+        chunks.put_new(&profile.sizes, &mut written.sizes, Record::Sizes)?;
         chunks.put_new(&profile.code, &mut written.code, Record::Code)
     }
 }

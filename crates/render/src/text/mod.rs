@@ -8,6 +8,8 @@ mod bench;
 mod butterfly;
 mod diff;
 mod doctor;
+pub mod memory;
+pub mod pgo;
 mod report;
 mod samples;
 mod summary;

@@ -1,0 +1,1 @@
+//! Memory over time, and allocations by size.

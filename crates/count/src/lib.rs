@@ -1,0 +1,1 @@
+//! Exact counts of instructions, calls and cache misses.

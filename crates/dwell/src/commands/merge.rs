@@ -1,0 +1,13 @@
+//! `dwell merge`.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+#[derive(clap::Args)]
+#[command(hide = true)]
+pub struct Args {}
+
+pub fn run(_: &Args) -> Result<ExitCode> {
+    bail!("`dwell merge` is not built yet")
+}

@@ -1,0 +1,1 @@
+//! Heap profiling of unmodified programs.

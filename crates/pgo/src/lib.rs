@@ -1,0 +1,1 @@
+//! Profile-guided builds with their gain measured.

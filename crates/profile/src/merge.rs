@@ -1,0 +1,1 @@
+//! Joins profiles of several runs or hosts.
