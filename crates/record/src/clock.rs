@@ -2,8 +2,11 @@
 
 use nix::time::{ClockId, clock_gettime};
 
+/// A microsecond in nanoseconds.
 pub const MICROSECOND: u64 = 1000;
+/// A millisecond in nanoseconds.
 pub const MILLISECOND: u64 = 1000 * MICROSECOND;
+/// A second in nanoseconds.
 pub const SECOND: u64 = 1000 * MILLISECOND;
 
 /// `CLOCK_MONOTONIC` in nanoseconds.

@@ -28,3 +28,14 @@ pub enum Error {
     #[error("cannot start recording: {0}")]
     System(#[from] nix::Error),
 }
+
+impl Error {
+    /// The status that a shell would give, if the command could not be found or run.
+    pub fn shell_status(&self) -> Option<u8> {
+        match self {
+            Self::CommandNotFound(_) => Some(127),
+            Self::CannotRun(..) => Some(126),
+            _ => None,
+        }
+    }
+}

@@ -9,7 +9,7 @@
 //! Samplers see running threads. The tracker reads waiting ones from `/proc`, and divides each thread's
 //! kernel clocks among what was seen. All of that happens while the program runs.
 
-mod clock;
+pub mod clock;
 pub mod doctor;
 mod error;
 mod options;
@@ -22,6 +22,11 @@ mod tracker;
 
 pub use error::Error;
 pub use options::{Options, SamplerChoice, Subject};
-pub use output::Pending;
+pub use output::{Extent, Namer, Pending};
+pub use procfs::{Task, parse_maps};
 pub use samplers::perf::{Counter, Tally};
 pub use session::{Progress, Recording, record};
+pub use target::launch::{Environment, Invocation, find_program};
+pub use target::preload;
+pub use target::program::Program;
+pub use tracker::Binaries;

@@ -12,7 +12,9 @@ use nix::unistd::Pid;
 /// A thread, by the ids that dwell's pid namespace gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Task {
+    /// Its process.
     pub pid: u32,
+    /// The thread itself.
     pub tid: u32,
 }
 
@@ -21,10 +23,12 @@ pub fn pid(id: u32) -> Pid {
 }
 
 impl Task {
+    /// The first thread of a process.
     pub fn main(pid: u32) -> Self {
         Self { pid, tid: pid }
     }
 
+    /// The path of one of its files in `/proc`.
     pub fn path(self, file: &str) -> String {
         format!("/proc/{}/task/{}/{file}", self.pid, self.tid)
     }
@@ -33,10 +37,12 @@ impl Task {
         fs::read(self.path(file)).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
     }
 
+    /// Whether it is alive or a zombie.
     pub fn exists(self) -> bool {
         fs::exists(self.path("")).unwrap_or(false)
     }
 
+    /// Its name, of at most 15 bytes.
     pub fn name(self) -> Option<String> {
         self.text("comm").map(|name| name.trim_end_matches('\n').to_owned())
     }
@@ -48,6 +54,7 @@ impl Task {
             .find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim().to_owned()))
     }
 
+    /// Its process's arguments.
     pub fn command_line(self) -> Vec<String> {
         self.text("cmdline")
             .unwrap_or_default()
@@ -66,6 +73,7 @@ impl Task {
             .collect()
     }
 
+    /// Its process's executable mappings.
     pub fn mappings(self) -> Vec<Mapping> {
         parse_maps(&self.text("maps").unwrap_or_default())
     }

@@ -8,16 +8,13 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use dwell_analysis::summary::Summary;
 use dwell_binary::{DebugSearch, Debuginfod};
-use dwell_record::{Counter, Error, Options, Progress, SamplerChoice, Subject};
+use dwell_record::{Counter, Options, Progress, SamplerChoice, Subject};
 use dwell_render::{numbers, text};
 
 use crate::input::{DEFAULT_FILE, nanoseconds};
 use crate::output;
 
 pub(super) const CLEAR_LINE: &str = "\r\x1b[K";
-/// The statuses that a shell gives for a command that it cannot find, and one that it cannot run.
-const NOT_FOUND: u8 = 127;
-const CANNOT_RUN: u8 = 126;
 
 /// Record where a program runs and where it waits
 #[derive(clap::Args)]
@@ -103,9 +100,9 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     };
     let live = args.pid.is_some() && !args.quiet && io::stderr().is_terminal();
     let recording = match dwell_record::record(&options, &mut |progress| show(&progress, live, args.quiet)) {
-        Err(error @ (Error::CommandNotFound(_) | Error::CannotRun(..))) => {
+        Err(error) if let Some(status) = error.shell_status() => {
             output::say(&error.to_string());
-            return Ok(if matches!(error, Error::CommandNotFound(_)) { NOT_FOUND } else { CANNOT_RUN }.into());
+            return Ok(status.into());
         }
         outcome => outcome?,
     };

@@ -3,17 +3,15 @@
 //! Samples go to the file and are not kept. Only their sums stay, for the summary, so memory grows with
 //! the number of distinct stacks and not with time.
 
-use std::sync::Arc;
-
-use dwell_binary::unwind::Place;
-use dwell_binary::{Binary, Debuginfod, KernelSymbols, Symbolizer};
+use dwell_binary::Debuginfod;
 use dwell_profile::{
-    Activity, Builder, Id, Location, LocationId, Metric, Note, Profile, Sample, Samples, StackId, State,
-    StateId, Table, ThreadId,
+    Activity, Builder, LocationId, Metric, Note, Profile, Sample, Samples, StackId, State, StateId, Table,
+    ThreadId,
 };
 use rustc_hash::FxHashMap;
 
 use super::Batch;
+use super::names::{Extent, Namer};
 use crate::clock::MICROSECOND;
 use crate::procfs::Call;
 use crate::tracker::ledger::{Cost, Row};
@@ -24,15 +22,10 @@ const HOT_SHARE: u64 = 100;
 /// The metrics `wall` and `cpu` come before the counters.
 const CLOCK_METRICS: usize = 2;
 
-/// A function, as the index of its symbolizer and its start address.
-type Extent = (usize, u64);
-
 pub struct Assembler {
     builder: Builder,
     origin: u64,
-    debuginfod: Option<Debuginfod>,
-    symbolizers: Vec<(Arc<Binary>, Symbolizer)>,
-    kernel: Option<KernelSymbols>,
+    namer: Namer,
     extents: Table<LocationId, Option<Extent>>,
     /// The samples in each function, or none once its code is stored.
     heat: FxHashMap<Extent, Option<u64>>,
@@ -44,14 +37,11 @@ pub struct Assembler {
 
 impl Assembler {
     pub fn new(metrics: Vec<Metric>, debuginfod: Option<Debuginfod>, origin: u64) -> Self {
-        let (symbolizers, kernel, extents, heat, running_samples, states, sums, unwritten) =
-            Default::default();
+        let (extents, heat, running_samples, states, sums, unwritten) = Default::default();
         Self {
             builder: Builder::new(metrics),
             origin,
-            debuginfod,
-            symbolizers,
-            kernel,
+            namer: Namer::new(debuginfod),
             extents,
             heat,
             running_samples,
@@ -67,13 +57,16 @@ impl Assembler {
 
     pub fn into_profile(self) -> Profile {
         // Freeing the debug data piece by piece would only delay the summary.
-        std::mem::forget(self.symbolizers);
+        std::mem::forget(self.namer);
         self.builder.profile
     }
 
     /// Takes in a batch. If it is one to write, returns the samples since the last such.
     pub fn add(&mut self, batch: Batch) -> Option<Samples> {
-        batch.places.into_iter().for_each(|place| self.add_place(place));
+        batch
+            .places
+            .into_iter()
+            .for_each(|place| _ = self.extents.push(self.namer.add(place, &mut self.builder)));
         let profile = &mut self.builder.profile;
         profile.stacks.extend(batch.nodes);
         batch.processes.into_iter().for_each(|(id, process)| _ = profile.processes.put(id, process));
@@ -87,45 +80,6 @@ impl Assembler {
             .for_each(|(stack, row)| self.add_row(stack, row, &mut samples));
         self.store_hot_code();
         Some(samples)
-    }
-
-    fn add_place(&mut self, place: Place) {
-        let (builder, mut extent) = (&mut self.builder, None);
-        let location = match place {
-            Place::Code(binary, address) => {
-                let known = self.symbolizers.iter().rposition(|(known, _)| Arc::ptr_eq(known, &binary));
-                let index = known.unwrap_or_else(|| {
-                    let completed = self.debuginfod.as_mut().and_then(|client| client.complete(&binary));
-                    self.symbolizers.push((
-                        binary.clone(),
-                        Symbolizer::new(completed.map_or_else(|| binary.clone(), Arc::new), builder),
-                    ));
-                    let refusal = |path: &std::path::Path| {
-                        format!(
-                            "{} was not used: it is from another build of {}.",
-                            path.display(),
-                            binary.name()
-                        )
-                    };
-                    builder.profile.notes.extend(
-                        binary.refused_debug_file().map(|path| Note { about: None, text: refusal(path) }),
-                    );
-                    self.symbolizers.len() - 1
-                });
-                let symbolizer = &mut self.symbolizers[index].1;
-                extent = symbolizer.extent(address).map(|range| (index, range.start));
-                symbolizer.location(address, builder)
-            }
-            Place::Generated(methods) => methods.location(builder),
-            Place::Kernel(address) => self.kernel.get_or_insert_default().location(address, builder),
-            Place::Marker(name, note) => {
-                let about = Some(LocationId::new(builder.profile.locations.len()));
-                builder.profile.notes.push(Note { about, text: note.to_string() });
-                Location { module: None, address: 0, frames: vec![builder.named_frame(name, None)] }
-            }
-        };
-        builder.profile.locations.push(location);
-        self.extents.push(extent);
     }
 
     fn add_row(&mut self, stack: StackId, row: Row, samples: &mut Samples) {
@@ -156,9 +110,9 @@ impl Assembler {
 
     fn store_hot_code(&mut self) {
         let threshold = HOT_SAMPLES.max(self.running_samples / HOT_SHARE);
-        for (&(index, start), count) in self.heat.iter_mut().filter(|(_, count)| **count >= Some(threshold)) {
+        for (&extent, count) in self.heat.iter_mut().filter(|(_, count)| **count >= Some(threshold)) {
             *count = None;
-            let code = self.symbolizers[index].1.code(start, &mut self.builder);
+            let code = self.namer.code(extent, &mut self.builder);
             self.builder.profile.code.extend(code);
         }
     }

@@ -2,6 +2,7 @@
 
 mod assemble;
 mod file;
+mod names;
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use dwell_profile::{Metric, Process, ProcessId, Profile, Run, StackId, StackNode
 
 use self::assemble::Assembler;
 pub use self::file::Pending;
+pub use self::names::{Extent, Namer};
 use crate::tracker::ledger::Row;
 
 /// What is new since the last batch. Places and nodes get the next ids of their tables.
@@ -56,13 +58,13 @@ impl Output {
         debuginfod: Option<Debuginfod>,
         origin: u64,
     ) -> io::Result<Self> {
-        // Demangling recurses as deeply as templates nest.
-        const STACK_BYTES: usize = 16 << 20;
         let ((batches, received), failed) = (mpsc::channel(), Arc::new(AtomicBool::new(false)));
         let alarm = failed.clone();
         let work = move || write_all(writer, Assembler::new(metrics, debuginfod, origin), &received, &alarm);
-        let thread =
-            std::thread::Builder::new().name("dwell-output".into()).stack_size(STACK_BYTES).spawn(work)?;
+        let thread = std::thread::Builder::new()
+            .name("dwell-output".into())
+            .stack_size(Namer::STACK_BYTES)
+            .spawn(work)?;
         Ok(Self { batches, thread, failed })
     }
 

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -9,6 +10,7 @@ use std::process::Command;
 
 use dwell_profile::Exit;
 use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::signal::SigSet;
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::{AccessFlags, ForkResult, access, fork};
@@ -38,6 +40,24 @@ pub fn find_program(name: &OsStr) -> Result<PathBuf, Error> {
         .ok_or_else(|| Error::CommandNotFound(shown()))
 }
 
+/// A file to run, and the arguments that it sees.
+#[derive(Clone, Copy)]
+pub struct Invocation<'a> {
+    /// The file, which is sought as a shell would.
+    pub file: &'a OsStr,
+    /// The arguments, from the program's own name on. There is at least that one.
+    pub words: &'a [OsString],
+    /// A descriptor that stays open in the program, under the same number.
+    pub inherited: Option<BorrowedFd<'a>>,
+}
+
+impl<'a> Invocation<'a> {
+    /// A command as a shell would run it.
+    pub fn of(words: &'a [OsString]) -> Self {
+        Self { file: &words[0], words, inherited: None }
+    }
+}
+
 /// A child that has not run the program yet. If this is dropped, it never does.
 pub struct Held {
     pub pid: u32,
@@ -48,8 +68,8 @@ pub struct Held {
 
 impl Held {
     /// Forks. dwell must still have only one thread. `mask` is the signal mask that dwell started with.
-    pub fn new(words: &[OsString], mask: SigSet) -> Result<Self, Error> {
-        let name = words[0].to_string_lossy().into_owned();
+    pub fn new(invocation: Invocation, mask: SigSet) -> Result<Self, Error> {
+        let name = invocation.words[0].to_string_lossy().into_owned();
         let pipe = || io::pipe().map_err(|error| Error::CannotRun(name.clone(), error));
         let ((gate_out, gate), (failure, failure_in)) = (pipe()?, pipe()?);
         // SAFETY: with one thread, the child can do anything that the parent could.
@@ -59,7 +79,7 @@ impl Held {
             }
             ForkResult::Child => {
                 drop((gate, failure));
-                run_when_released(words, mask, gate_out, failure_in);
+                run_when_released(invocation, mask, gate_out, failure_in);
                 // SAFETY: the child must end without running the parent's destructors.
                 unsafe { libc::_exit(127) }
             }
@@ -90,14 +110,19 @@ impl Held {
     }
 }
 
-fn run_when_released(words: &[OsString], mask: SigSet, mut gate: PipeReader, mut failure: PipeWriter) {
+fn run_when_released(invocation: Invocation, mask: SigSet, mut gate: PipeReader, mut failure: PipeWriter) {
     let mut message = Vec::new();
     if gate.read_to_end(&mut message).is_err() || message.is_empty() {
         return;
     }
     let fields: Vec<_> = message.split(|&byte| byte == 0).map(OsStr::from_bytes).collect();
-    let mut command = Command::new(&words[0]);
+    let Invocation { file, words, inherited } = invocation;
+    if let Some(descriptor) = inherited {
+        _ = fcntl(descriptor, FcntlArg::F_SETFD(FdFlag::empty()));
+    }
+    let mut command = Command::new(file);
     command
+        .arg0(&words[0])
         .args(&words[1..])
         .envs(fields.chunks_exact(2).map(|pair| (pair[0], pair[1])).filter(|(name, _)| !name.is_empty()));
     // SAFETY: the closure makes one system call.

@@ -3,5 +3,6 @@
 mod attach;
 pub mod launch;
 pub mod managed;
+pub mod preload;
 pub mod program;
 mod signals;

@@ -1,23 +1,29 @@
 //! The process that the user named.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use dwell_profile::Exit;
 use nix::sys::signal::{Signal, kill};
 
-use super::launch::{self, Held};
+use super::launch::{self, Held, Invocation};
 use super::signals::{self, Signals};
 use super::{attach, managed};
 use crate::clock::SECOND;
 use crate::procfs::{self, Task};
 use crate::{Error, Subject};
 
+/// A launched or joined process. It takes over dwell's signals, and adopts the orphans of a launched one.
 pub struct Program {
+    /// The signals that dwell receives.
     pub signals: Signals,
+    /// Its process id.
     pub pid: u32,
+    /// Its command line, as the user gave it.
     pub command: Vec<String>,
     /// The file that it runs, if dwell launches it.
     pub path: Option<PathBuf>,
+    /// How it ended, once it is reaped.
     pub exit: Option<Exit>,
     held: Option<Held>,
 }
@@ -25,26 +31,45 @@ pub struct Program {
 impl Program {
     /// Joins the process, or starts one that waits for [`Self::release`]. dwell must have only one thread.
     pub fn new(subject: &Subject) -> Result<Self, Error> {
-        let mut signals = Signals::new()?;
-        let (pid, command, path, held) = match subject {
-            Subject::Attach(id) => {
-                let pid = attach::check(*id)?;
-                (pid, Task::main(pid).command_line(), None, None)
-            }
+        match subject {
             Subject::Launch(words) => {
-                let path = launch::find_program(&words[0])?;
-                signals.post_witness()?;
-                // Orphans stay dwell's descendants, which the right to read their stacks can depend on.
-                nix::sys::prctl::set_child_subreaper(true)?;
-                let held = Held::new(&managed::with_options(words), signals.original_mask)?;
-                let command = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-                (held.pid, command, Some(path), Some(held))
+                let program = Self::launch(Invocation::of(&managed::with_options(words)))?;
+                Ok(Self { command: shown(words), ..program })
             }
-        };
-        signals.claim_dispositions()?;
-        Ok(Self { signals, pid, command, path, exit: None, held })
+            Subject::Attach(id) => {
+                let (signals, pid) = (Signals::new()?, attach::check(*id)?);
+                signals.claim_dispositions()?;
+                Ok(Self {
+                    signals,
+                    pid,
+                    command: Task::main(pid).command_line(),
+                    path: None,
+                    exit: None,
+                    held: None,
+                })
+            }
+        }
     }
 
+    /// Starts a process that waits for [`Self::release_with_only`]. dwell must have only one thread.
+    pub fn launch(invocation: Invocation) -> Result<Self, Error> {
+        let (mut signals, path) = (Signals::new()?, launch::find_program(invocation.file)?);
+        signals.post_witness()?;
+        // Orphans stay dwell's descendants, which the right to read their stacks can depend on.
+        nix::sys::prctl::set_child_subreaper(true)?;
+        let held = Held::new(invocation, signals.original_mask)?;
+        signals.claim_dispositions()?;
+        Ok(Self {
+            signals,
+            pid: held.pid,
+            command: shown(invocation.words),
+            path: Some(path),
+            exit: None,
+            held: Some(held),
+        })
+    }
+
+    /// Whether dwell started it.
     pub fn is_launched(&self) -> bool {
         self.path.is_some()
     }
@@ -58,7 +83,12 @@ impl Program {
     pub fn release(&mut self, mut environment: launch::Environment) -> Result<(), Error> {
         environment.push(("DWELL_PID".into(), std::process::id().to_string().into()));
         environment.extend(managed::environment());
-        self.held.take().map_or(Ok(()), |held| held.release(&environment))
+        self.release_with_only(&environment)
+    }
+
+    /// Lets a launched program start, with just these variables added to its environment.
+    pub fn release_with_only(&mut self, environment: &launch::Environment) -> Result<(), Error> {
+        self.held.take().map_or(Ok(()), |held| held.release(environment))
     }
 
     /// The threads of the processes that have outlived their parents.
@@ -93,4 +123,8 @@ impl Program {
             }
         }
     }
+}
+
+fn shown(words: &[OsString]) -> Vec<String> {
+    words.iter().map(|word| word.to_string_lossy().into_owned()).collect()
 }

@@ -14,6 +14,7 @@ use crate::procfs::Task;
 /// A file rebuilt in place keeps its device and inode, so its size and time count too.
 type Identity = (u64, u64, u64, i64, i64);
 
+/// The files opened so far.
 pub struct Binaries {
     search: DebugSearch,
     opened: FxHashMap<Identity, Backing>,
@@ -23,10 +24,12 @@ pub struct Binaries {
 }
 
 impl Binaries {
+    /// `launched` says that dwell is starting the program now.
     pub fn new(search: DebugSearch, launched: bool) -> Self {
         Self { search, opened: FxHashMap::default(), vdso: None, launched: launched.then(SystemTime::now) }
     }
 
+    /// What backs one of the mappings of `task`.
     pub fn open(&mut self, task: Task, mapping: &Mapping) -> Backing {
         let path = &*mapping.path;
         if path == "[vdso]" {

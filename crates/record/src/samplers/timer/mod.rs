@@ -1,8 +1,5 @@
 //! dwell's half of the `timer` sampler. The other half is the library in `dwell-runtime`.
 
-mod install;
-
-use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -12,13 +9,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use dwell_binary::arch::Register;
 use dwell_runtime::wire::{self, Header, Kind, Message, Segment};
 
-pub use install::is_library;
+pub use crate::target::preload::is_library;
 
 use super::{Event, Sample, Sampler, Source, What, c_text};
 use crate::Error;
 use crate::clock::{self, MICROSECOND, MILLISECOND, SECOND};
 use crate::procfs::{self, Task};
 use crate::target::launch::Environment;
+use crate::target::preload;
 
 /// Timers are checked on each tick, so any interval well below one gives a sample on every tick.
 const EVERY_TICK: u64 = 10 * MICROSECOND;
@@ -33,10 +31,12 @@ pub struct Timer {
 impl Timer {
     pub fn new(frequency: Option<u32>) -> Result<Self, Error> {
         let fail = |what: &str, error: io::Error| Error::Sampler("timer", format!("{what}: {error}"));
-        let library = install::library().map_err(|error| fail("no folder for its library", error))?;
+        let library = preload::install(dwell_runtime::LIBRARY)
+            .map_err(|error| fail("no folder for its library", error))?;
         let namespace =
             std::fs::metadata("/proc/self/ns/pid").map_err(|error| fail("/proc is not mounted", error))?;
-        let (id, base) = shared_memory().map_err(|error| fail("no shared memory", error))?;
+        let (id, base) =
+            preload::shared_memory(wire::SEGMENT_BYTES).map_err(|error| fail("no shared memory", error))?;
         let asked = frequency.map(|hertz| SECOND / u64::from(hertz)).filter(|&period| period > clock::tick());
         let token = fastrand::u64(..);
         let address = format!("{id}:{token}");
@@ -49,22 +49,6 @@ impl Timer {
         header.library[..library.as_os_str().len()].copy_from_slice(library.as_os_str().as_bytes());
         header.entry[..entry.len()].copy_from_slice(&entry);
         Ok(Self { segment, library, address, period: asked.unwrap_or(clock::tick()) })
-    }
-}
-
-/// System V memory needs no descriptor, so it survives a program that closes them all.
-fn shared_memory() -> io::Result<(i32, *mut u8)> {
-    // SAFETY: the calls take plain numbers. Linux lets others attach to a removed segment for as long as
-    // anyone has it, and then frees it, so nothing is left behind however dwell ends.
-    unsafe {
-        let id = nix::errno::Errno::result(libc::shmget(
-            libc::IPC_PRIVATE,
-            wire::SEGMENT_BYTES,
-            0o600 | libc::SHM_NORESERVE,
-        ))?;
-        let base = nix::errno::Errno::result(libc::shmat(id, std::ptr::null(), 0));
-        libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut());
-        Ok((id, base?.cast()))
     }
 }
 
@@ -91,16 +75,7 @@ impl Sampler for Timer {
     }
 
     fn environment(&self) -> Environment {
-        let before_own = |name: &str, ours: OsString| {
-            let own = std::env::var_os(name).filter(|own| !own.is_empty());
-            (name.into(), [ours].into_iter().chain(own).collect::<Vec<_>>().join(":".as_ref()))
-        };
-        vec![
-            before_own("LD_PRELOAD", self.library.clone().into()),
-            // AddressSanitizer would otherwise refuse to start behind a preloaded library.
-            before_own("ASAN_OPTIONS", "verify_asan_link_order=0".into()),
-            (c_text(wire::VARIABLE.to_bytes()).into(), self.address.clone().into()),
-        ]
+        preload::environment(&self.library, wire::VARIABLE, &self.address)
     }
 }
 

@@ -1,28 +1,58 @@
-//! Puts the preloaded library on disk.
+//! Puts a library on disk, has programs preload it, and shares memory with it.
 //!
-//! It stays there after dwell has ended, because a daemon's children still name it in `LD_PRELOAD`. It is
+//! The file stays after dwell has ended, because a daemon's children still name it in `LD_PRELOAD`. It is
 //! only ever placed where no other user can swap it.
 
+use std::ffi::{CStr, OsStr, OsString};
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use dwell_runtime::{LIBRARY, wire};
+use dwell_runtime::wire;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::Uid;
+
+use super::launch::Environment;
 
 const NAME_PREFIX: &str = "dwell-runtime-";
 const WRITABLE_BY_OTHERS: u32 = 0o022;
 
-/// Whether a path names the library.
+/// Whether a path names one of dwell's libraries.
 pub fn is_library(path: &str) -> bool {
     dwell_profile::last_component(path).starts_with(NAME_PREFIX)
 }
 
-/// The path of the library, in the first folder that is fit for it.
-pub fn library() -> io::Result<PathBuf> {
+/// The variables that load `library` into a program, and tell it through `variable` where dwell's memory is.
+pub fn environment(library: &Path, variable: &CStr, address: &str) -> Environment {
+    let before_own = |name: &str, ours: OsString| {
+        let own = std::env::var_os(name).filter(|own| !own.is_empty());
+        (name.into(), [ours].into_iter().chain(own).collect::<Vec<_>>().join(":".as_ref()))
+    };
+    vec![
+        before_own("LD_PRELOAD", library.into()),
+        // AddressSanitizer would otherwise refuse to start behind a preloaded library.
+        before_own("ASAN_OPTIONS", "verify_asan_link_order=0".into()),
+        (OsStr::from_bytes(variable.to_bytes()).into(), address.into()),
+    ]
+}
+
+/// The id and address of fresh System V memory, which needs no descriptor, so it survives a program that closes them all.
+pub fn shared_memory(bytes: usize) -> io::Result<(i32, *mut u8)> {
+    // SAFETY: the calls take plain numbers. Linux lets others attach to a removed segment for as long as
+    // anyone has it, and then frees it, so nothing is left behind however dwell ends.
+    unsafe {
+        let id =
+            nix::errno::Errno::result(libc::shmget(libc::IPC_PRIVATE, bytes, 0o600 | libc::SHM_NORESERVE))?;
+        let base = nix::errno::Errno::result(libc::shmat(id, std::ptr::null(), 0));
+        libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut());
+        Ok((id, base?.cast()))
+    }
+}
+
+/// The path of a library with these contents, in the first folder that is fit for it.
+pub fn install(library: &[u8]) -> io::Result<PathBuf> {
     let user = Uid::effective();
     let under = |variable, rest| std::env::var_os(variable).map(|base| Path::new(&base).join(rest));
     let folders = [
@@ -38,13 +68,13 @@ pub fn library() -> io::Result<PathBuf> {
         .into_iter()
         .flatten()
         .filter(|folder| folder.is_absolute())
-        .map(|folder| install(&folder, user));
+        .map(|folder| install_in(&folder, user, library));
     attempts.find(Result::is_ok).unwrap_or_else(|| {
         Err(io::Error::other("set XDG_CACHE_HOME to a private folder that allows execution"))
     })
 }
 
-fn install(folder: &Path, user: Uid) -> io::Result<PathBuf> {
+fn install_in(folder: &Path, user: Uid, library: &[u8]) -> io::Result<PathBuf> {
     // Under `sudo`, HOME can be another user's, where root must not even create a folder.
     check_private(
         &folder.ancestors().find_map(|ancestor| ancestor.canonicalize().ok()).unwrap_or_default(),
@@ -53,7 +83,7 @@ fn install(folder: &Path, user: Uid) -> io::Result<PathBuf> {
     DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
     let folder = folder.canonicalize()?;
     check_private(&folder, user)?;
-    let path = folder.join(format!("{NAME_PREFIX}{:08x}.so", crc32fast::hash(LIBRARY)));
+    let path = folder.join(format!("{NAME_PREFIX}{:08x}.so", crc32fast::hash(library)));
     let text = path.as_os_str().as_bytes();
     let preloadable = text.len() < wire::TEXT_BYTES && !text.iter().any(|byte| b": $".contains(byte));
     if !preloadable
@@ -62,9 +92,9 @@ fn install(folder: &Path, user: Uid) -> io::Result<PathBuf> {
     {
         return Err(io::ErrorKind::InvalidInput.into());
     }
-    if check_private(&path, user).is_err() || fs::read(&path)? != LIBRARY {
+    if check_private(&path, user).is_err() || fs::read(&path)? != library {
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-        file.write_all(LIBRARY)?;
+        file.write_all(library)?;
         file.as_file().set_permissions(Permissions::from_mode(0o644))?;
         file.persist(&path)?;
     }
@@ -86,6 +116,8 @@ fn check_private(path: &Path, user: Uid) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use dwell_runtime::LIBRARY;
+
     use super::*;
 
     #[test]
@@ -93,10 +125,10 @@ mod tests {
         let home = tempfile::tempdir().unwrap();
         let (folder, user) = (home.path().join("cache"), Uid::effective());
         fs::set_permissions(home.path(), Permissions::from_mode(0o777)).unwrap();
-        assert!(install(&folder, user).is_err() && !folder.exists());
+        assert!(install_in(&folder, user, LIBRARY).is_err() && !folder.exists());
 
         fs::set_permissions(home.path(), Permissions::from_mode(0o755)).unwrap();
-        fs::write(install(&folder, user).unwrap(), "something else").unwrap();
-        assert_eq!(fs::read(install(&folder, user).unwrap()).unwrap(), LIBRARY);
+        fs::write(install_in(&folder, user, LIBRARY).unwrap(), "something else").unwrap();
+        assert_eq!(fs::read(install_in(&folder, user, LIBRARY).unwrap()).unwrap(), LIBRARY);
     }
 }
