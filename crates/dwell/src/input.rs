@@ -1,12 +1,16 @@
 //! The profile argument and the filters that all reading commands share.
 
-use std::fs::File;
-use std::io::{self, BufReader};
+mod naming;
+mod read;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use dwell_analysis::{Filter, Measure};
 use dwell_profile::Profile;
+
+pub use self::naming::Binaries;
+pub use self::read::read;
 
 /// Where a profile is written and read unless the user says otherwise.
 pub const DEFAULT_FILE: &str = "profile.dwell";
@@ -14,7 +18,7 @@ pub const DEFAULT_FILE: &str = "profile.dwell";
 /// One profile, filtered.
 #[derive(clap::Args)]
 pub struct Input {
-    /// The profile to read, or - for standard input
+    /// The profile to read, in any format, or - for standard input
     #[arg(default_value = DEFAULT_FILE)]
     pub file: PathBuf,
     #[command(flatten)]
@@ -62,6 +66,8 @@ pub struct Selection {
     /// Count inlined code as part of the function that it was inlined into
     #[arg(long)]
     no_inline: bool,
+    #[command(flatten)]
+    pub binaries: Binaries,
 }
 
 impl Selection {
@@ -78,7 +84,7 @@ impl Selection {
             hide: self.hide.clone(),
             no_inline: self.no_inline,
         };
-        Ok(filter.apply(read(path).with_context(|| format!("cannot read {}", path.display()))?)?)
+        Ok(filter.apply(read(path, &self.binaries.0)?)?)
     }
 
     /// The filters as they would be typed, for output that is read without its command line.
@@ -123,16 +129,6 @@ impl Selection {
         let after = self.measure(new)?;
         Ok([Measure::named(old, Some(&after.metric().name)).context("in the old profile")?, after])
     }
-}
-
-fn read(path: &Path) -> Result<Profile> {
-    if path == Path::new("-") {
-        return Ok(dwell_profile::file::read(io::stdin().lock())?);
-    }
-    if path == Path::new(DEFAULT_FILE) && !path.exists() {
-        bail!("there is none in this folder; make one with `dwell record -- COMMAND`");
-    }
-    Ok(dwell_profile::file::read(BufReader::new(File::open(path)?))?)
 }
 
 /// Parses a time such as `200ms` or `1m30s`. A bare number is seconds.

@@ -1,5 +1,73 @@
 //! Other tools' files, one module a format.
+//!
+//! An [`Input`] undoes gzip and byte-order marks and shows the first bytes, by which [`read`] picks a reader.
+//! A reader streams the rest into a [`Draft`]. What every reader needs lies in `frame`.
 
 #![forbid(unsafe_code)]
 
+pub mod bolt;
+pub mod callgrind;
 pub mod folded;
+mod frame;
+pub mod gperftools;
+pub mod llvm_sample;
+pub mod perf_script;
+pub mod pprof;
+
+use std::path::Path;
+
+use dwell_profile::{MetricId, Profile};
+
+pub use frame::draft::Draft;
+pub use frame::error::{Error, Place, Result};
+pub use frame::input::Input;
+pub use frame::limits;
+pub use frame::lines::{Line, Lines};
+pub use frame::symbols::{Address, BareAddress, NoSymbols, Symbols};
+
+/// One format that can be read.
+pub struct Reader {
+    /// What messages call it.
+    pub name: &'static str,
+    /// Whether a file that begins with these bytes is of this format. See [`Input::head`].
+    pub recognise: fn(&[u8]) -> bool,
+    /// Reads a file from its first byte. [`read`] validates the result.
+    pub read: fn(&mut Input, &mut dyn Symbols) -> Result<Profile>,
+}
+
+/// Every reader. The first that recognises a file gets it, so the vaguest formats come last.
+pub const READERS: &[Reader] = &[
+    Reader { name: "gperftools", recognise: gperftools::recognise, read: gperftools::read },
+    Reader { name: "callgrind", recognise: callgrind::recognise, read: callgrind::read },
+    Reader { name: "perf script", recognise: perf_script::recognise, read: perf_script::read },
+    Reader { name: "pprof", recognise: pprof::recognise, read: pprof::read },
+];
+
+/// Reads a valid profile in any format of [`READERS`]. `symbols` names the addresses that it leaves bare.
+pub fn read(input: &mut Input, symbols: &mut dyn Symbols) -> Result<Profile> {
+    if input.head().is_empty() {
+        return Err(Error::new("the file is empty"));
+    }
+    let reader = READERS.iter().find(|reader| (reader.recognise)(input.head()));
+    let reader = reader.ok_or_else(|| unknown(input.head()))?;
+    let checked = (reader.read)(input, symbols).and_then(|profile| {
+        profile.validate().map_err(Error::new)?;
+        input.finish().map(|()| profile)
+    });
+    checked.map_err(|error| error.in_format(reader.name))
+}
+
+fn unknown(head: &[u8]) -> Error {
+    const QUOTED_BYTES: usize = 24;
+    let start = head[..head.len().min(QUOTED_BYTES)].escape_ascii();
+    Error::new(format!("it is in no format that dwell reads (it begins with \"{start}\")"))
+}
+
+/// What the user chose for an export.
+#[derive(Clone, Copy, Debug)]
+pub struct WriteOptions<'a> {
+    /// The metric to write, or the default one in a format that holds several.
+    pub metric: MetricId,
+    /// The executable or library that is meant, in a format that describes only one.
+    pub binary: Option<&'a Path>,
+}

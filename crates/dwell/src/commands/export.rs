@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use dwell_formats::folded;
+use dwell_formats::{WriteOptions, bolt, callgrind, folded, llvm_sample, pprof};
 
 use crate::input::Input;
 use crate::output;
@@ -24,16 +24,37 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
+    /// Gzipped protocol buffers, for `go tool pprof` and most back ends
+    Pprof,
     /// One line a stack, root first, with its value in the metric's unit
     Folded,
+    /// For KCachegrind and callgrind_annotate
+    Callgrind,
+    /// Branch counts from `dwell count`, for llvm-bolt
+    Bolt,
+    /// Counts from `dwell count`, for clang's sample-based optimization
+    LlvmSample,
 }
 
 pub fn run(args: &Args) -> Result<()> {
     let profile = args.input.load()?;
-    let measure = args.input.selection.measure(&profile)?;
-    // The format has no place for it, and the user must still learn that a file was damaged.
+    let selection = &args.input.selection;
+    let binary = selection.binaries.0.first().map(PathBuf::as_path);
+    let options = WriteOptions { metric: selection.measure(&profile)?.metric, binary };
+    match args.format {
+        Format::Pprof => pprof::check(&profile, options)?,
+        Format::Folded => {}
+        Format::Callgrind => callgrind::check(&profile, options)?,
+        Format::Bolt => bolt::check(&profile, options)?,
+        Format::LlvmSample => llvm_sample::check(&profile, options)?,
+    }
+    // Most formats have no place for it, and the user must still learn that a file was damaged.
     profile.notes.iter().filter(|note| note.about.is_none()).for_each(|note| output::say(&note.text));
     output::write_data(args.output.as_deref(), |output| match args.format {
-        Format::Folded => folded::write(&profile, measure.metric, output),
+        Format::Pprof => pprof::write(&profile, options, output),
+        Format::Folded => folded::write(&profile, options.metric, output),
+        Format::Callgrind => callgrind::write(&profile, options, output),
+        Format::Bolt => bolt::write(&profile, options, output),
+        Format::LlvmSample => llvm_sample::write(&profile, options, output),
     })
 }

@@ -1,0 +1,49 @@
+//! Opens a profile in any format.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use dwell_formats::{Error, Input};
+use dwell_profile::Profile;
+
+use super::DEFAULT_FILE;
+use super::naming::Naming;
+
+/// Reads the profile at `path`, or on standard input for `-`. `binaries` name its bare addresses.
+pub fn read(path: &Path, binaries: &[PathBuf]) -> Result<Profile> {
+    open(path, binaries).with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn open(path: &Path, binaries: &[PathBuf]) -> Result<Profile> {
+    if path == Path::new("-") {
+        return decode(io::stdin().lock(), None, binaries);
+    }
+    if path == Path::new(DEFAULT_FILE) && !path.exists() {
+        bail!("there is none in this folder; make one with `dwell record -- COMMAND`");
+    }
+    let file = File::open(path)?;
+    decode(&file, file.metadata()?.is_file().then_some(&file), binaries)
+}
+
+fn decode(stream: impl Read, file: Option<&File>, binaries: &[PathBuf]) -> Result<Profile> {
+    let mut input = Input::new(stream)?;
+    if input.head().starts_with(&dwell_profile::file::MAGIC) {
+        return Ok(dwell_profile::file::read(input)?);
+    }
+    let mut naming = Naming::new(binaries)?;
+    let mut profile = if dwell_perf_data::recognise(input.head()) {
+        let file = file.filter(|_| !input.is_compressed());
+        let checked = |profile: Profile| profile.validate().map(|()| profile).map_err(Error::new);
+        let outcome = dwell_perf_data::read(&mut input, file, binaries).and_then(checked);
+        outcome.map_err(|error| error.in_format("perf.data"))?
+    } else {
+        dwell_formats::read(&mut input, &mut naming)?
+    };
+    profile.notes.extend(naming.into_notes());
+    // A hash says that the recording saw this source, and lets views show it. These were taken just now, of
+    // files that the profile's author could choose.
+    profile.files.iter_mut().for_each(|file| file.hash = None);
+    Ok(profile)
+}

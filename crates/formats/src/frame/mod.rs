@@ -1,0 +1,8 @@
+//! What all readers share.
+
+pub mod draft;
+pub mod error;
+pub mod input;
+pub mod limits;
+pub mod lines;
+pub mod symbols;
