@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::calls::{Call, CallCost};
 use crate::focus::Focus;
 use crate::report::{Row, Subject};
-use crate::{Error, Measure, Share, Weight};
+use crate::{Error, Gap, Measure, Share, Weight};
 
 /// A line from which calls are made.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +21,8 @@ pub struct Site {
     pub inclusive: Weight,
     /// The share of `inclusive` in the total.
     pub share: Share,
+    /// How many calls it made, where the profile counts them.
+    pub calls: Option<u64>,
 }
 
 /// A caller or a callee of the focus.
@@ -31,8 +33,6 @@ pub struct Neighbour {
     pub row: Row,
     /// Every one of these calls is inlined.
     pub inlined: bool,
-    /// How many calls were made, where the profile counts them.
-    pub calls: Option<u64>,
     /// The lines that make the calls, heaviest first.
     pub sites: Vec<Site>,
 }
@@ -46,6 +46,8 @@ pub struct Butterfly {
     pub callers: Vec<Neighbour>,
     /// What it leads to, heaviest first.
     pub callees: Vec<Neighbour>,
+    /// What is missing, and why.
+    pub gaps: Vec<Gap>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -59,11 +61,8 @@ impl Butterfly {
     pub fn new(measure: &Measure, focus: &Focus) -> Result<Self, Error> {
         let profile = measure.profile;
         let row = match focus {
-            Focus::Function(id) => measure.functions()[*id].row(measure, Subject::function(profile, *id)),
+            Focus::Function(id) => Row::of_function(measure, *id),
             Focus::Line(files, line) => {
-                if !measure.has_stacks() {
-                    return Err(Error::NoStacks);
-                }
                 let costs = measure.residency(|_, frame| focus.holds(frame));
                 let cost = costs.iter().find(|(held, _)| *held).map(|&(_, cost)| cost).unwrap_or_default();
                 let mut frames = profile.locations.iter().flat_map(|location| &location.frames);
@@ -73,7 +72,13 @@ impl Butterfly {
             }
         };
         let [callers, callees] = [Side::Above, Side::Below].map(|side| neighbours(measure, focus, side));
-        Ok(Self { focus: row, callers, callees })
+        let mut gaps = measure.gaps();
+        if matches!(focus, Focus::Line(..)) && !measure.has_stacks() {
+            gaps.push(Gap::general(
+                "Calls do not tell which callers lead to a line; ask about its function.",
+            ));
+        }
+        Ok(Self { focus: row, callers, callees, gaps })
     }
 
     /// The source file of each call site.
@@ -90,24 +95,29 @@ fn neighbours(measure: &Measure, focus: &Focus, side: Side) -> Vec<Neighbour> {
     };
     let at_site = |call| neighbour(call).and_then(|(id, site)| Some((id, site.file?, site.line)));
     let mut sites = FxHashMap::<FunctionId, Vec<Site>>::default();
-    for ((id, file, line), group) in measure.calls(|_| true, at_site) {
-        let inclusive = group.cost.inclusive;
-        sites.entry(id).or_default().push(Site { file, line, inclusive, share: measure.share(inclusive) });
+    for ((id, file, line), group) in measure.calls(at_site) {
+        let (inclusive, calls) = (group.cost.inclusive, group.count);
+        sites.entry(id).or_default().push(Site {
+            file,
+            line,
+            inclusive,
+            share: measure.share(inclusive),
+            calls,
+        });
     }
     // Under recursion one sample can pass several sites, so a function's cost is not their sum.
-    let mut groups = measure.calls(|_| true, |call| neighbour(call).map(|(id, _)| id));
+    let mut groups = measure.calls(|call| neighbour(call).map(|(id, _)| id));
     groups.sort_by_key(|&(id, group)| (Reverse(group.cost.inclusive.value), id));
     let describe = |(id, group): (FunctionId, CallCost)| {
         let mut sites = sites.remove(&id).unwrap_or_default();
         sites.retain(|site| site.line > 0);
-        sites.sort_by_key(|site| (Reverse(site.inclusive.value), site.line));
+        sites.sort_by_key(|site| (Reverse(site.inclusive.value), site.line, site.file));
         let (file, line) =
             sites.first().map(|site| (measure.profile.files[site.file].path.clone(), site.line)).unzip();
         let subject = Subject { file, line, ..Subject::function(measure.profile, id) };
         Neighbour {
-            row: group.cost.row(measure, subject),
+            row: Row { calls: group.count, ..group.cost.row(measure, subject) },
             inlined: !group.out_of_line,
-            calls: group.count,
             sites,
         }
     };

@@ -2,11 +2,11 @@
 
 use std::hash::Hash;
 
-use dwell_profile::{Frame, FunctionId, Id, StackId, Table};
+use dwell_profile::{Frame, FunctionId, StackId};
 use rustc_hash::FxHashMap;
 
 use crate::measure::Residency;
-use crate::{Measure, Step, Weight};
+use crate::{Measure, Step};
 
 /// One frame leading to another.
 #[derive(Clone, Copy)]
@@ -34,6 +34,17 @@ pub(crate) struct CallCost {
     pub count: Option<u64>,
 }
 
+impl CallCost {
+    /// Adds the calls of arcs, whose inclusive values have no bound and no observations yet.
+    pub fn join(&mut self, other: Self) {
+        self.cost.own += other.cost.own;
+        self.cost.inclusive.value = self.cost.inclusive.value.saturating_add(other.cost.inclusive.value);
+        self.direct |= other.direct;
+        self.out_of_line |= other.out_of_line;
+        self.count = self.count.into_iter().chain(other.count).reduce(u64::saturating_add);
+    }
+}
+
 /// The calls found so far, each with the number of times that it is on the current stack.
 struct Groups<K> {
     numbers: FxHashMap<K, usize>,
@@ -54,41 +65,21 @@ impl<K: Copy + Eq + Hash> Groups<K> {
 }
 
 impl Measure<'_> {
-    /// Groups the calls between `visible` functions by `key`, and counts each sample once for each key.
-    pub(crate) fn calls<K: Copy + Eq + Hash>(
+    /// Groups the calls by `key`, and counts each sample once for each key.
+    pub(crate) fn calls<K: Copy + Eq + Hash>(&self, key: impl Fn(Call) -> Option<K>) -> Vec<(K, CallCost)> {
+        match self.arcs() {
+            Some(arcs) => arcs.calls(self, key),
+            None => self.calls_on_stacks(|_| true, key),
+        }
+    }
+
+    /// The same for the calls between `visible` functions, where there are stacks to show what lies between.
+    pub(crate) fn calls_on_stacks<K: Copy + Eq + Hash>(
         &self,
         visible: impl Fn(FunctionId) -> bool,
         key: impl Fn(Call) -> Option<K>,
     ) -> Vec<(K, CallCost)> {
         let mut groups = Groups { numbers: FxHashMap::default(), rows: Vec::new() };
-        let has_stacks = self.has_stacks();
-        if has_stacks {
-            self.calls_on_stacks(&visible, &key, &mut groups);
-        }
-        for arc in &self.profile.arcs {
-            let caller = self.profile.locations[arc.caller].innermost();
-            let callee = Frame { function: arc.callee, file: None, line: 0 };
-            let call = Call { caller: Some(caller), callee, direct: true, inlined: false, split: false };
-            let Some(key) = key(call).filter(|_| visible(caller.function) && visible(arc.callee)) else {
-                continue;
-            };
-            let number = groups.note(key, call);
-            let group = &mut groups.rows[number].1;
-            group.count = Some(group.count.unwrap_or(0).saturating_add(arc.calls));
-            if !has_stacks {
-                group.cost.inclusive = self.capped(group.cost.inclusive, arc.values[self.metric.index()]);
-            }
-        }
-        let used = groups.rows.into_iter().filter(|(_, group, _)| group.cost.inclusive.value > 0);
-        used.map(|(key, group, _)| (key, group)).collect()
-    }
-
-    fn calls_on_stacks<K: Copy + Eq + Hash>(
-        &self,
-        visible: impl Fn(FunctionId) -> bool,
-        key: impl Fn(Call) -> Option<K>,
-        groups: &mut Groups<K>,
-    ) {
         let (mut caller, mut direct) = (None, true);
         let (mut open, mut saved) = (Vec::new(), Vec::new());
         self.walk(|step| match step {
@@ -124,34 +115,12 @@ impl Measure<'_> {
                 open.drain(kept..).for_each(|number| groups.rows[number].2 -= 1);
             }
         });
+        groups.rows.into_iter().map(|(key, group, _)| (key, group)).collect()
     }
 
     /// Whether the innermost out-of-line function of a stack was called from its own out-of-line code.
     pub(crate) fn is_recursion(&self, stack: StackId) -> bool {
         let host = |stack| self.profile.leaf(stack).frames[0].function;
         self.profile.stacks[stack].parent.is_some_and(|parent| host(parent) == host(stack))
-    }
-
-    /// What each function costs. Without stacks, a function's total is its own cost plus its calls'.
-    pub(crate) fn functions(&self) -> Table<FunctionId, Residency> {
-        let mut costs = self.profile.functions.map(|_| Residency::default());
-        for (function, cost) in self.residency(|_, frame| frame.function) {
-            costs[function] = cost;
-        }
-        if !self.has_stacks() {
-            for arc in &self.profile.arcs {
-                let caller = self.profile.locations[arc.caller].innermost().function;
-                if caller != arc.callee {
-                    let inclusive = &mut costs[caller].inclusive;
-                    *inclusive = self.capped(*inclusive, arc.values[self.metric.index()]);
-                }
-            }
-        }
-        costs
-    }
-
-    /// Adds an arc's cost. Arcs count recursion once a level, so their sum can pass the total.
-    fn capped(&self, weight: Weight, more: u64) -> Weight {
-        self.total.part(weight.value.saturating_add(more))
     }
 }

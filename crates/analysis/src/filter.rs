@@ -1,11 +1,13 @@
 //! The filters that all reading commands share. The result is again a profile.
 
+use std::ops::Range;
+
 use dwell_profile::{
-    Activity, Frame, Function, FunctionId, Id, Location, Metric, Profile, Sample, Samples, StackId,
+    Activity, Frame, Function, FunctionId, Id, Location, Metric, MetricId, Profile, Sample, Samples, StackId,
     StackTree, StateId, Table, ThreadId, marker,
 };
 
-use crate::{Error, names};
+use crate::{Data, Error, arcs, labels, names};
 
 /// Which samples and frames to keep. Entries of one list are alternatives; an empty list keeps all.
 ///
@@ -16,6 +18,8 @@ pub struct Filter {
     pub threads: Vec<String>,
     /// Process ids or names.
     pub processes: Vec<String>,
+    /// Keys and values. A process must have, for each key, one of the values given for it.
+    pub labels: Vec<(String, String)>,
     /// `running`, `runnable`, `waiting`, or the system call of a wait.
     pub states: Vec<String>,
     /// Nanoseconds from the start of the run.
@@ -30,35 +34,112 @@ pub struct Filter {
     pub hide: Vec<String>,
     /// Charge inlined code to the function that it was inlined into.
     pub no_inline: bool,
+    /// The name of the metric that the result is for, if the user chose one.
+    pub metric: Option<String>,
 }
 
 impl Filter {
-    /// Applies the filter. Only stack ids change; all other ids keep their meaning.
+    /// Applies the filter. If it needs whole stacks, only the metrics that have them are left.
+    ///
+    /// Only the ids of stacks and metrics change; all others keep their meaning.
     pub fn apply(&self, mut profile: Profile) -> Result<Profile, Error> {
+        self.check(&profile)?;
+        let hidden = any_function(&profile, &self.hide);
+        if let Some(flag) = self.needing_stacks(&profile, &hidden) {
+            self.keep_metrics_of_stacks(&mut profile, flag)?;
+        }
         let lists = [&self.threads, &self.processes, &self.states, &self.focus, &self.ignore];
-        if lists.iter().any(|list| !list.is_empty()) || self.from.or(self.to).is_some() {
-            profile.samples = self.select_samples(&profile)?;
+        if lists.iter().any(|list| !list.is_empty()) || !self.labels.is_empty() || self.is_ranged() {
+            let (threads, stacks) = (self.threads(&profile)?, self.stacks(&profile)?);
+            profile.samples = self.select_samples(&profile, &threads, &stacks)?;
+            select_calls(&mut profile, &threads)?;
+            self.select_memory(&mut profile, threads.contains(&false), stacks);
         }
         if self.no_inline {
             profile.locations.iter_mut().for_each(|location| location.frames.truncate(1));
         }
         if !self.hide.is_empty() {
-            let hidden = any_function(&profile, &self.hide);
             hide(&mut profile, &hidden);
         }
         Ok(profile)
     }
 
-    fn select_samples(&self, profile: &Profile) -> Result<Samples, Error> {
-        let (threads, states, stacks) =
-            (self.threads(profile)?, self.states(profile)?, self.stacks(profile)?);
-        if self.from.or(self.to).is_some() && !profile.run.timed {
-            return Err(Error::Untimed);
+    fn is_ranged(&self) -> bool {
+        self.from.or(self.to).is_some()
+    }
+
+    /// The range of time. It may be empty.
+    fn range(&self) -> Range<u64> {
+        self.from.unwrap_or(0)..self.to.unwrap_or(u64::MAX)
+    }
+
+    fn check(&self, profile: &Profile) -> Result<(), Error> {
+        let needs = [
+            (!self.threads.is_empty(), Data::Threads, "--thread"),
+            (!self.processes.is_empty(), Data::Processes, "--process"),
+            (!self.states.is_empty(), Data::States, "--state"),
+            (self.from.is_some(), Data::Times, "--from"),
+            (self.to.is_some(), Data::Times, "--to"),
+        ];
+        needs
+            .iter()
+            .filter(|(used, ..)| *used)
+            .try_for_each(|&(_, data, flag)| data.require(profile, flag))?;
+        if self.range().is_empty() { Err(Error::EmptyRange) } else { Ok(()) }
+    }
+
+    /// The first flag in use that calls alone cannot answer. Code that is only ever inlined can be hidden.
+    fn needing_stacks(&self, profile: &Profile, hidden: &Table<FunctionId, bool>) -> Option<&'static str> {
+        let has_calls = !profile.arcs.is_empty();
+        let hides_calls = || profile.locations.iter().any(|location| hidden[location.frames[0].function]);
+        let needs = [
+            (!self.focus.is_empty(), "--focus"),
+            (!self.ignore.is_empty(), "--ignore"),
+            (!self.hide.is_empty() && hides_calls(), "--hide"),
+            (has_calls && !self.states.is_empty(), "--state"),
+            (has_calls && self.is_ranged(), "a range of time"),
+        ];
+        needs.into_iter().find_map(|(used, flag)| used.then_some(flag))
+    }
+
+    fn keep_metrics_of_stacks(&self, profile: &mut Profile, flag: &'static str) -> Result<(), Error> {
+        let kept: Vec<_> = profile.metrics.ids().filter(|&id| arcs::has_stacks(profile, id)).collect();
+        let asked = self.metric.as_deref().and_then(|name| profile.metric(name));
+        if kept.is_empty() || asked.is_some_and(|asked| !kept.contains(&asked)) {
+            return Err(Error::no_stacks(profile, asked.unwrap_or(MetricId::new(0)), flag));
         }
-        let (from, to) = (self.from.unwrap_or(0), self.to.unwrap_or(u64::MAX));
-        if from >= to {
-            return Err(Error::EmptyRange);
+        if kept.len() < profile.metrics.len() {
+            let mut samples = Samples::new(kept.len());
+            for (index, sample) in profile.samples.iter().enumerate() {
+                let values = kept.iter().map(|&id| profile.samples.values(id)[index]);
+                if values.clone().any(|value| value > 0) {
+                    samples.push(sample, values);
+                }
+            }
+            profile.metrics = kept.iter().map(|&id| profile.metrics[id].clone()).collect();
+            profile.samples = samples;
         }
+        (profile.arcs, profile.totals, profile.jumps) = Default::default();
+        Ok(())
+    }
+
+    /// A snapshot does not name threads, so those are told by the stacks from which they allocated.
+    fn select_memory(&self, profile: &mut Profile, by_thread: bool, mut stacks: Table<StackId, bool>) {
+        if by_thread {
+            stacks.fill(false);
+            profile.samples.iter().for_each(|sample| stacks[sample.stack] = true);
+        }
+        profile.memory.retain(|snapshot| self.range().contains(&snapshot.time));
+        profile.memory.iter_mut().for_each(|snapshot| snapshot.live.retain(|&(stack, _)| stacks[stack]));
+    }
+
+    fn select_samples(
+        &self,
+        profile: &Profile,
+        threads: &Table<ThreadId, bool>,
+        stacks: &Table<StackId, bool>,
+    ) -> Result<Samples, Error> {
+        let (states, Range { start: from, end: to }) = (self.states(profile)?, self.range());
         let lengths = profile.metric(Metric::WALL).map(|wall| profile.samples.values(wall));
         let mut kept = Samples::new(profile.metrics.len());
         for (index, sample) in profile.samples.iter().enumerate() {
@@ -89,8 +170,9 @@ impl Filter {
         let tasks: Vec<_> =
             profile.processes.iter().map(|process| (process.pid, process.name.as_str())).collect();
         let processes = by_id_or_name("process", &self.processes, &tasks)?;
-        let both = profile.threads.iter().zip(threads);
-        Ok(both.map(|(thread, wanted)| wanted && processes[thread.process.index()]).collect())
+        let labelled = labels::select(profile, &self.labels)?;
+        let both = profile.threads.iter().map(|thread| thread.process).zip(threads);
+        Ok(both.map(|(process, wanted)| wanted && processes[process.index()] && labelled[process]).collect())
     }
 
     fn states(&self, profile: &Profile) -> Result<Table<StateId, bool>, Error> {
@@ -116,6 +198,17 @@ impl Filter {
         let (focused, ignored) = (holding(&self.focus), holding(&self.ignore));
         Ok(profile.stacks.ids().map(|id| (self.focus.is_empty() || focused[id]) && !ignored[id]).collect())
     }
+}
+
+fn select_calls(profile: &mut Profile, threads: &Table<ThreadId, bool>) -> Result<(), Error> {
+    if threads.contains(&false) && profile.arcs.iter().any(|arc| arc.thread.is_none()) {
+        return Err(Error::SharedCalls);
+    }
+    let is_kept = |thread: Option<ThreadId>| thread.is_none_or(|thread| threads[thread]);
+    profile.arcs.retain(|arc| is_kept(arc.thread));
+    profile.totals.retain(|total| is_kept(total.thread));
+    profile.jumps.retain(|jump| is_kept(jump.thread));
+    Ok(())
 }
 
 fn by_id_or_name(kind: &'static str, patterns: &[String], tasks: &[(u32, &str)]) -> Result<Vec<bool>, Error> {

@@ -66,7 +66,7 @@ pub fn function(measure: &Measure, wanted: &str) -> Result<FunctionId, Error> {
         return Err(names::no_match("function", wanted, names::function_names(profile)));
     }
     let costs = measure.functions();
-    found.retain(|&id| costs[id].inclusive.value > 0);
+    found.retain(|&id| costs[id].inclusive.value > 0 || measure.calls_of(id).is_some());
     let spell = |id: FunctionId| {
         let name = &profile.functions[id].name;
         let namesakes = found.iter().filter(|&&other| other != id && profile.functions[other].name == *name);

@@ -1,16 +1,18 @@
 //! The call graph, pruned to what a picture can hold.
 //!
 //! Weights come from whole stacks, so each function and each edge counts a sample once, and functions
-//! that call each other stay apart. Where a function is left out, an edge spans it.
+//! that call each other stay apart. Where a function is left out, an edge spans it. Without stacks, such
+//! an edge only says that a chain of calls exists, and weighs as much as the lightest of them.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use dwell_profile::{FunctionId, Table};
+use rustc_hash::FxHashSet;
 
 use crate::calls::{Call, CallCost};
 use crate::measure::Residency;
-use crate::report::{Row, Subject};
+use crate::report::Row;
 use crate::{Error, Measure, Weight, names};
 
 /// Beyond the edges that connect the graph, there is room for this many for each node.
@@ -35,10 +37,10 @@ pub struct Pruning {
 /// A function.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
+    /// The function.
+    pub function: FunctionId,
     /// Its name and cost.
     pub row: Row,
-    /// How often it was called, where the profile counts calls.
-    pub calls: Option<u64>,
 }
 
 /// The calls from one function to another.
@@ -52,6 +54,8 @@ pub struct Edge {
     pub weight: Weight,
     /// False if it always passes through functions that were left out.
     pub direct: bool,
+    /// False if `weight` is only good for ranking, since no stacks show what passes this way.
+    pub measured: bool,
     /// How often the call was made, where the profile counts calls.
     pub calls: Option<u64>,
 }
@@ -71,24 +75,18 @@ impl CallGraph {
     /// Builds the graph.
     pub fn new(measure: &Measure, pruning: Pruning) -> Result<Self, Error> {
         measure.require_samples()?;
-        let (profile, costs) = (measure.profile, measure.functions());
+        let costs = measure.functions();
         let least = (measure.total.value as f64 * pruning.min_share).ceil().max(1.0) as u64;
         let mut kept: Vec<_> = costs.ids().filter(|&id| costs[id].inclusive.value > 0).collect();
         let all = kept.len();
         kept.sort_by_key(|&id| Reverse(costs[id].inclusive.value));
         kept.truncate(kept.partition_point(|&id| costs[id].inclusive.value >= least).max(1));
         if kept.len() > pruning.max_nodes {
-            kept = most_telling(measure, &costs, &kept, pruning.max_nodes);
+            kept = most_telling(measure, costs, &kept, pruning.max_nodes);
         }
-        let mut counts = profile.functions.map(|_| None);
-        for arc in &profile.arcs {
-            counts[arc.callee] = Some(arc.calls.saturating_add(counts[arc.callee].unwrap_or(0)));
-        }
-        let node = |&id: &FunctionId| Node {
-            row: costs[id].row(measure, Subject::function(profile, id)),
-            calls: counts[id],
-        };
-        let edges = prune_edges(calls_among(measure, &kept), kept.len(), least);
+        let node = |&function: &FunctionId| Node { function, row: Row::of_function(measure, function) };
+        let mut edges = prune_edges(calls_among(measure, &kept), kept.len(), least);
+        edges.iter_mut().for_each(|edge| edge.measured = edge.direct || measure.has_stacks());
         Ok(Self { nodes: kept.iter().map(node).collect(), edges, omitted: all - kept.len() })
     }
 }
@@ -99,13 +97,62 @@ type Ends = (Option<usize>, usize);
 fn calls_among(measure: &Measure, kept: &[FunctionId]) -> Vec<(Ends, CallCost)> {
     let mut positions = measure.profile.functions.map(|_| None);
     kept.iter().enumerate().for_each(|(position, &id)| positions[id] = Some(position));
+    if !measure.has_stacks() {
+        return chains_among(measure, kept, &positions);
+    }
     let ends = |call: Call| {
         if call.split {
             return None;
         }
         Some((call.caller.and_then(|frame| positions[frame.function]), positions[call.callee.function]?))
     };
-    measure.calls(|id| positions[id].is_some(), ends)
+    measure.calls_on_stacks(|id| positions[id].is_some(), ends)
+}
+
+/// The calls into each kept function, and the widest chains that reach it through the others.
+fn chains_among(
+    measure: &Measure,
+    kept: &[FunctionId],
+    positions: &Table<FunctionId, Option<usize>>,
+) -> Vec<(Ends, CallCost)> {
+    let mut callers = positions.map(|_| Vec::new());
+    let ends = |call: Call| Some((call.caller.filter(|_| !call.split)?.function, call.callee.function));
+    for ((caller, callee), call) in measure.calls(ends) {
+        callers[callee].extend((call.cost.inclusive.value > 0).then_some((caller, call)));
+    }
+    let mut found = Vec::new();
+    for (to, &function) in kept.iter().enumerate() {
+        let (mut reached, mut frontier) = (FxHashSet::from_iter([function]), BinaryHeap::new());
+        for &(caller, call) in &callers[function] {
+            match positions[caller] {
+                Some(from) => {
+                    found.push(((Some(from), to), call));
+                    reached.insert(caller);
+                }
+                None => frontier.push((call.cost.inclusive.value, caller)),
+            }
+        }
+        // Many chains exist that nothing ever took, so they are added only until the cost is explained.
+        let direct = callers[function].iter().filter(|&&(id, _)| id != function && positions[id].is_some());
+        let mut open = direct.fold(measure.functions()[function].inclusive.value, |open, (_, call)| {
+            open.saturating_sub(call.cost.inclusive.value)
+        });
+        while let Some((width, caller)) = frontier.pop().filter(|_| open > 0) {
+            match (reached.insert(caller), positions[caller]) {
+                (false, _) => {}
+                (true, Some(from)) => {
+                    let inclusive = measure.total.part(width.min(open));
+                    let cost = Residency { inclusive, ..Residency::default() };
+                    found.push(((Some(from), to), CallCost { cost, ..CallCost::default() }));
+                    open -= inclusive.value;
+                }
+                (true, None) => frontier.extend(
+                    callers[caller].iter().map(|&(id, call)| (call.cost.inclusive.value.min(width), id)),
+                ),
+            }
+        }
+    }
+    found
 }
 
 /// The `count` functions in which most cost ends, forks or joins, in the order of `candidates`.
@@ -180,7 +227,8 @@ fn prune_edges(mut calls: Vec<(Ends, CallCost)>, nodes: usize, least: u64) -> Ve
     chosen.extend((0..calls.len()).filter(is_extra).take(room));
     let edge = |rank: usize| {
         let ((from, to), call) = calls[rank];
-        Some(Edge { from: from?, to, weight: call.cost.inclusive, direct: call.direct, calls: call.count })
+        let (weight, direct, calls) = (call.cost.inclusive, call.direct, call.count);
+        Some(Edge { from: from?, to, weight, direct, measured: true, calls })
     };
     chosen.into_iter().filter_map(edge).collect()
 }

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 pub mod annotate;
+pub mod arcs;
 pub mod butterfly;
 mod calls;
 mod check;
@@ -15,6 +16,8 @@ mod filter;
 pub mod focus;
 mod gaps;
 pub mod graph;
+mod labels;
+mod lacks;
 mod measure;
 pub mod memory;
 pub mod names;
@@ -24,9 +27,12 @@ pub mod summary;
 pub mod tree;
 mod weight;
 
+use dwell_profile::{MetricId, Profile};
+
 pub use check::Check;
 pub use filter::Filter;
 pub use gaps::Gap;
+pub use lacks::Data;
 pub use measure::{Measure, Step};
 pub use weight::{Share, Weight};
 
@@ -63,18 +69,48 @@ pub enum Error {
         "there are no `{0}` samples to show; loosen the filters, choose another --metric or record for longer"
     )]
     Empty(String),
-    /// The view needs whole stacks.
-    #[error("this profile has calls but no whole stacks; try `dwell graph` or `dwell butterfly`")]
-    NoStacks,
+    /// A view or a filter needs whole stacks, and the metric has none.
+    #[error("{wanted} needs whole stacks, and {lack}")]
+    NoStacks {
+        /// What needs them, such as `--focus`.
+        wanted: &'static str,
+        /// What there is instead, and what to try.
+        lack: String,
+    },
+    /// A view or a filter needs data that the profile is without.
+    #[error("{wanted} needs {}, and this profile has none{}", data.name(), data.remedy())]
+    Lacks {
+        /// What is missing.
+        data: Data,
+        /// What needs it, such as `--by line`.
+        wanted: &'static str,
+    },
+    /// Some threads were asked for, and the calls are known only for all together.
+    #[error("this profile does not say which thread made each call, so it cannot be narrowed to some")]
+    SharedCalls,
     /// Two profiles count one metric in different units.
     #[error("cannot compare `{0}`: the two profiles measure it in different units")]
     Incomparable(String),
-    /// A range of time was asked of samples that have no times.
-    #[error("this profile has no sample times, so --from and --to cannot apply")]
-    Untimed,
     /// The range of time ends before it starts.
     #[error("--from must be earlier than --to")]
     EmptyRange,
+}
+
+impl Error {
+    /// The error for a `metric` without the stacks that are `wanted`.
+    pub fn no_stacks(profile: &Profile, metric: MetricId, wanted: &'static str) -> Self {
+        let lack = match profile.metrics.ids().find(|&id| arcs::has_stacks(profile, id)) {
+            Some(other) => {
+                let [name, other] = [metric, other].map(|id| &profile.metrics[id].name);
+                format!("`{name}` has none; leave out --metric, or use `{other}`")
+            }
+            None if profile.arcs.is_empty() => {
+                "this profile has only self costs; try `dwell report` or `dwell annotate`".to_owned()
+            }
+            None => "this profile has only calls; try `dwell graph` or `dwell butterfly`".to_owned(),
+        };
+        Self::NoStacks { wanted, lack }
+    }
 }
 
 fn suggest(nearest: &[String]) -> String {

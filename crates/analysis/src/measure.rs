@@ -6,9 +6,12 @@
 use std::cell::OnceCell;
 use std::hash::Hash;
 
-use dwell_profile::{Frame, Id, Location, Metric, MetricId, Profile, Sample, StackId, Table};
+use dwell_profile::{
+    Frame, FunctionId, Id, Location, LocationId, Metric, MetricId, Profile, Sample, StackId, Table,
+};
 use rustc_hash::FxHashMap;
 
+use crate::arcs::{self, Arcs};
 use crate::report::{Row, Subject};
 use crate::{Error, Share, Weight, names};
 
@@ -25,6 +28,9 @@ pub struct Measure<'p> {
     /// For each stack, the samples with that stack or one that continues it.
     pub under: Table<StackId, Weight>,
     links: OnceCell<Links>,
+    arcs: OnceCell<Option<Arcs>>,
+    functions: OnceCell<Table<FunctionId, Residency>>,
+    entries: OnceCell<Table<FunctionId, u64>>,
 }
 
 /// The stack tree read downwards, without the stacks that have no weight under them.
@@ -55,7 +61,8 @@ pub(crate) struct Residency {
 impl Residency {
     /// The cost as a row of a table.
     pub fn row(self, measure: &Measure, subject: Subject) -> Row {
-        Row { subject, own: self.own, inclusive: self.inclusive, share: measure.share(self.inclusive) }
+        let Self { own, inclusive } = self;
+        Row { subject, own, inclusive, share: measure.share(inclusive), calls: None }
     }
 }
 
@@ -66,6 +73,17 @@ impl<'p> Measure<'p> {
         let known = profile.metrics.iter().map(|metric| metric.name.as_str());
         let metric = profile.metric(name).ok_or_else(|| names::no_match("metric", name, known))?;
         Ok(Self::new(profile, metric))
+    }
+
+    /// Sums the metric of this name, or the first that has whole stacks. `wanted` says what needs them.
+    pub fn of_stacks(profile: &'p Profile, name: Option<&str>, wanted: &'static str) -> Result<Self, Error> {
+        let first = || profile.metrics.ids().find(|&id| arcs::has_stacks(profile, id));
+        let measure = Self::named(profile, name.or_else(|| Some(&profile.metrics[first()?].name)))?;
+        if measure.has_stacks() {
+            Ok(measure)
+        } else {
+            Err(Error::no_stacks(profile, measure.metric, wanted))
+        }
     }
 
     /// Sums one metric.
@@ -84,7 +102,8 @@ impl<'p> Measure<'p> {
             let weight = under[id];
             *node.parent.map_or(&mut total, |parent| &mut under[parent]) += weight;
         }
-        Self { profile, metric, total, own, under, links: OnceCell::new() }
+        let (links, arcs, functions, entries) = Default::default();
+        Self { profile, metric, total, own, under, links, arcs, functions, entries }
     }
 
     /// The metric's name, unit and exactness.
@@ -106,9 +125,27 @@ impl<'p> Measure<'p> {
         weight.share_of(self.total)
     }
 
-    /// Whether the profile has whole stacks, rather than only pairs of caller and callee.
+    /// Whether the metric has whole stacks, rather than only self costs and perhaps calls.
     pub fn has_stacks(&self) -> bool {
-        self.profile.arcs.is_empty() || self.profile.stacks.iter().any(|node| node.parent.is_some())
+        self.arcs().is_none()
+    }
+
+    /// The sums that stand in for stacks, if there are no stacks.
+    pub(crate) fn arcs(&self) -> Option<&Arcs> {
+        let sum = || (!arcs::has_stacks(self.profile, self.metric)).then(|| Arcs::new(self));
+        self.arcs.get_or_init(sum).as_ref()
+    }
+
+    /// Which locations are on any stack with a cost, or make a call that has one.
+    pub(crate) fn costly_locations(&self) -> Table<LocationId, bool> {
+        if let Some(arcs) = self.arcs() {
+            return arcs.spent.map(|&spent| spent > 0);
+        }
+        let mut costly = self.profile.locations.map(|_| false);
+        for (id, node) in self.profile.stacks.entries() {
+            costly[node.location] |= self.under[id].value > 0;
+        }
+        costly
     }
 
     /// Fails unless there is anything to show.
@@ -118,7 +155,10 @@ impl<'p> Measure<'p> {
 
     /// Fails unless there are whole stacks to show.
     pub(crate) fn require_stacks(&self) -> Result<(), Error> {
-        if self.has_stacks() { self.require_samples() } else { Err(Error::NoStacks) }
+        if !self.has_stacks() {
+            return Err(Error::no_stacks(self.profile, self.metric, "this view"));
+        }
+        self.require_samples()
     }
 
     fn links(&self) -> &Links {
@@ -156,40 +196,67 @@ impl<'p> Measure<'p> {
         }
     }
 
+    /// How often a function was called, if the profile counts calls and has any of this one.
+    pub fn calls_of(&self, function: FunctionId) -> Option<u64> {
+        Some(self.entries.get_or_init(|| arcs::entries(self.profile))[function]).filter(|&calls| calls > 0)
+    }
+
+    /// What each function costs.
+    pub(crate) fn functions(&self) -> &Table<FunctionId, Residency> {
+        self.functions.get_or_init(|| {
+            let mut costs = self.profile.functions.map(|_| Residency::default());
+            for (function, cost) in self.residency(|_, frame| frame.function) {
+                costs[function] = cost;
+            }
+            costs
+        })
+    }
+
     /// Groups frames by `key`, and counts each sample once for each key on its stack.
     pub(crate) fn residency<K: Copy + Eq + Hash>(
         &self,
         key: impl Fn(&Location, Frame) -> K,
     ) -> Vec<(K, Residency)> {
-        let (mut numbers, mut rows) = (FxHashMap::default(), Vec::new());
-        let mut keys_at = Vec::new();
+        let (mut numbers, mut keys, mut numbered) = (FxHashMap::default(), Vec::new(), Vec::new());
         let spans = self.profile.locations.map(|location| {
-            let start = keys_at.len();
-            keys_at.extend(location.frames.iter().map(|&frame| {
+            let start = numbered.len();
+            numbered.extend(location.frames.iter().map(|&frame| {
                 *numbers.entry(key(location, frame)).or_insert_with_key(|&key| {
-                    rows.push((key, Residency::default()));
-                    rows.len() - 1
+                    keys.push(key);
+                    keys.len() - 1
                 })
             }));
-            start..keys_at.len()
+            start..numbered.len()
         });
-        let keys_of = |id: StackId| &keys_at[spans[self.profile.stacks[id].location].clone()];
-        let mut depths = vec![0u32; rows.len()];
+        let keys_at = |id: LocationId| &numbered[spans[id].clone()];
+        let costs = match self.arcs() {
+            Some(arcs) => arcs.residency(self, keys.len(), keys_at),
+            None => self.residency_on_stacks(keys.len(), keys_at),
+        };
+        keys.into_iter().zip(costs).filter(|(_, cost)| cost.inclusive.value > 0).collect()
+    }
+
+    fn residency_on_stacks<'k>(
+        &self,
+        count: usize,
+        keys_at: impl Fn(LocationId) -> &'k [usize],
+    ) -> Vec<Residency> {
+        let keys_of = |id: StackId| keys_at(self.profile.stacks[id].location);
+        let (mut costs, mut depths) = (vec![Residency::default(); count], vec![0u32; count]);
         self.walk(|step| match step {
             Step::Enter(id) => {
                 let keys = keys_of(id);
                 for &key in keys {
                     if depths[key] == 0 {
-                        rows[key].1.inclusive += self.under[id];
+                        costs[key].inclusive += self.under[id];
                     }
                     depths[key] += 1;
                 }
-                rows[keys[keys.len() - 1]].1.own += self.own[id];
+                costs[keys[keys.len() - 1]].own += self.own[id];
             }
             Step::Leave(id) => keys_of(id).iter().for_each(|&key| depths[key] -= 1),
         });
-        rows.retain(|(_, residency)| residency.inclusive.value > 0);
-        rows
+        costs
     }
 }
 

@@ -1,16 +1,21 @@
 //! The residency table.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use dwell_profile::{
     FileId, FunctionId, Id, Metric, ModuleId, ProcessId, Profile, Sample, StateId, Table, ThreadId, marker,
 };
 
 use crate::measure::{Residency, weighted};
-use crate::{Gap, Measure, Share, Weight};
+use crate::{Data, Error, Gap, Measure, Share, Weight, labels};
+
+/// Why the totals of files and modules can be too large in a profile of calls.
+pub const RETURNING_CALLS: &str =
+    "Without whole stacks, a total is an upper bound where calls leave a file or module and come back to it.";
 
 /// What the rows of a report stand for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum GroupBy {
     /// Functions, inlined ones included.
     #[default]
@@ -27,6 +32,24 @@ pub enum GroupBy {
     Process,
     /// Running, runnable, and waiting in each system call.
     State,
+    /// The values of the label with this key.
+    Label(String),
+}
+
+impl GroupBy {
+    /// Fails if the profile lacks what the rows would stand for.
+    pub fn check(&self, profile: &Profile) -> Result<(), Error> {
+        match self {
+            Self::Function => Ok(()),
+            Self::Line => Data::Lines.require(profile, "--by line"),
+            Self::File => Data::Files.require(profile, "--by file"),
+            Self::Module => Data::Modules.require(profile, "--by module"),
+            Self::Thread => Data::Threads.require(profile, "--by thread"),
+            Self::Process => Data::Processes.require(profile, "--by process"),
+            Self::State => Data::States.require(profile, "--by state"),
+            Self::Label(key) => labels::require_key(profile, key, "--by label"),
+        }
+    }
 }
 
 /// The column by which rows fall.
@@ -37,6 +60,8 @@ pub enum SortBy {
     Inclusive,
     /// Self cost.
     Own,
+    /// How often a function was called.
+    Calls,
 }
 
 /// What a row is about. Fields that do not apply are empty.
@@ -101,6 +126,16 @@ pub struct Row {
     pub inclusive: Weight,
     /// The share of `inclusive` in the total: the residency.
     pub share: Share,
+    /// How often it was called, where the profile counts calls.
+    pub calls: Option<u64>,
+}
+
+impl Row {
+    /// The row of one function.
+    pub fn of_function(measure: &Measure, id: FunctionId) -> Self {
+        let row = measure.functions()[id].row(measure, Subject::function(measure.profile, id));
+        Self { calls: measure.calls_of(id), ..row }
+    }
 }
 
 /// The answer of `dwell report`.
@@ -128,30 +163,47 @@ impl Report {
     /// Ranks everything in the profile, and keeps the first `limit` rows.
     pub fn new(measure: &Measure, by: GroupBy, sort: SortBy, limit: Option<usize>) -> Self {
         let profile = measure.profile;
-        let mut groups = group(measure, by);
-        groups.sort_by_key(|(_, cost)| {
+        let mut groups = group(measure, &by);
+        let calls = |key: Key| match (key, &by) {
+            (Key::Function(id), GroupBy::Function) => measure.calls_of(id),
+            _ => None,
+        };
+        groups.sort_by_key(|&(key, cost)| {
             let (inclusive, own) = (cost.inclusive.value, cost.own.value);
-            Reverse(if sort == SortBy::Own { (own, inclusive) } else { (inclusive, own) })
+            Reverse(match sort {
+                SortBy::Inclusive => (inclusive, own),
+                SortBy::Own => (own, inclusive),
+                SortBy::Calls => (calls(key).unwrap_or(0), inclusive),
+            })
         });
         let shown = groups.len().min(limit.unwrap_or(usize::MAX));
-        let row = |&(key, cost): &(Key, Residency)| cost.row(measure, key.subject(profile));
+        let row = |&(key, cost): &(Key, Residency)| Row {
+            calls: calls(key),
+            ..cost.row(measure, key.subject(profile))
+        };
+        let rows = groups[..shown].iter().map(row).collect();
         let total_of = |metric| weighted(profile, metric).map(|(_, weight)| weight).sum();
+        let mut gaps = measure.gaps();
+        if matches!(by, GroupBy::File | GroupBy::Module) && !measure.has_stacks() && !profile.arcs.is_empty()
+        {
+            gaps.push(Gap::general(RETURNING_CALLS));
+        }
         Self {
             by,
             metric: measure.metric().clone(),
             total: measure.total,
             metrics: profile.metrics.entries().map(|(id, metric)| (metric.clone(), total_of(id))).collect(),
             truncated: measure.truncated(),
-            gaps: measure.gaps(),
-            rows: groups[..shown].iter().map(row).collect(),
+            gaps,
+            rows,
             omitted: groups.len() - shown,
         }
     }
 }
 
 /// The identity of a row. Names are made only for the rows that are shown.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Key {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Key<'p> {
     Function(FunctionId),
     Line(FunctionId, FileId, u32),
     File(FileId),
@@ -161,9 +213,11 @@ enum Key {
     Thread(ThreadId),
     Process(ProcessId),
     State(StateId),
+    /// A label's value, or none for the processes without that label.
+    Label(Option<&'p str>),
 }
 
-impl Key {
+impl Key<'_> {
     fn subject(self, profile: &Profile) -> Subject {
         let in_module = |id: ModuleId, name: &str| Subject {
             module: profile.modules[id].name().to_owned(),
@@ -181,14 +235,22 @@ impl Key {
             Self::Thread(id) => Subject::task(&profile.threads[id].name, profile.threads[id].tid),
             Self::Process(id) => Subject::task(&profile.processes[id].name, profile.processes[id].pid),
             Self::State(id) => Subject::named(profile.states[id].to_string()),
+            Self::Label(value) => Subject::named(value.unwrap_or(labels::UNLABELLED)),
         }
     }
 }
 
-fn group(measure: &Measure, by: GroupBy) -> Vec<(Key, Residency)> {
+fn group<'p>(measure: &Measure<'p>, by: &GroupBy) -> Vec<(Key<'p>, Residency)> {
     let profile = measure.profile;
+    let process_of = |sample: Sample| profile.threads[sample.thread].process;
     match by {
-        GroupBy::Function => measure.residency(|_, frame| Key::Function(frame.function)),
+        GroupBy::Function => {
+            // A function that no sample found is still worth a row if its calls were counted.
+            let was_missed = |id| !measure.metric().exact && measure.calls_of(id).is_some();
+            let costs = measure.functions().entries();
+            let used = costs.filter(|&(id, cost)| cost.inclusive.value > 0 || was_missed(id));
+            used.map(|(id, &cost)| (Key::Function(id), cost)).collect()
+        }
         GroupBy::Line => {
             // Several functions can share a line, as the instances of a template do. The first names it.
             let mut owners = rustc_hash::FxHashMap::default();
@@ -209,20 +271,26 @@ fn group(measure: &Measure, by: GroupBy) -> Vec<(Key, Residency)> {
         GroupBy::Module => measure
             .residency(|location, frame| location.module.map_or(Key::Function(frame.function), Key::Module)),
         GroupBy::Thread => partition(measure, &profile.threads, Key::Thread, |sample| sample.thread),
-        GroupBy::Process => partition(measure, &profile.processes, Key::Process, |sample| {
-            profile.threads[sample.thread].process
-        }),
+        GroupBy::Process => partition(measure, &profile.processes, Key::Process, process_of),
         GroupBy::State => partition(measure, &profile.states, Key::State, |sample| sample.state),
+        GroupBy::Label(key) => {
+            let mut sums = BTreeMap::<_, Weight>::new();
+            let value = |id| Key::Label(labels::value(&profile.processes[id], key));
+            for (label, cost) in partition(measure, &profile.processes, value, process_of) {
+                *sums.entry(label).or_default() += cost.own;
+            }
+            sums.into_iter().map(|(label, own)| (label, Residency { own, inclusive: own })).collect()
+        }
     }
 }
 
 /// Groups by something that each sample has exactly one of.
-fn partition<I: Id, T>(
+fn partition<'p, I: Id, T>(
     measure: &Measure,
     table: &Table<I, T>,
-    key: fn(I) -> Key,
+    key: impl Fn(I) -> Key<'p>,
     part: impl Fn(Sample) -> I,
-) -> Vec<(Key, Residency)> {
+) -> Vec<(Key<'p>, Residency)> {
     let mut sums = table.map(|_| Weight::default());
     measure.samples().for_each(|(sample, weight)| sums[part(sample)] += weight);
     let used = sums.entries().filter(|(_, weight)| weight.value > 0);

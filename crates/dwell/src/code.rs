@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use dwell_analysis::focus::LISTED_MATCHES;
 use dwell_analysis::{Error, names};
 use dwell_binary::{Binary, DebugSearch, Symbolizer};
-use dwell_profile::{Builder, Code, FunctionId, Metric, Module, ModuleId, Profile, Unit};
+use dwell_profile::{Builder, Code, Frame, FunctionId, Metric, Module, ModuleId, Profile, Unit};
 
 /// The code in the profile that covers any of `addresses`, which are in order.
 pub fn covering<'p>(profile: &'p Profile, addresses: &[(ModuleId, u64)]) -> Vec<&'p Code> {
@@ -29,25 +29,69 @@ pub fn complete(profile: &mut Profile, addresses: &[(ModuleId, u64)]) -> Result<
         !profile.modules[module].is_kernel(),
         "dwell does not read the kernel's code; try `dwell butterfly`"
     );
-    let binary = open_same_build(&profile.modules[module])
-        .context("the profile holds the code of hot functions only")?;
+    let held = if profile.code.is_empty() { "no code" } else { "the code of hot functions only" };
+    let binary =
+        open_same_build(&profile.modules[module]).with_context(|| format!("the profile holds {held}"))?;
+    add_code(profile, binary, &missing);
+    Ok(())
+}
+
+/// Adds the code of `function`, which is at `addresses`, from a binary that the user vouches for.
+pub fn borrow(
+    profile: &mut Profile,
+    function: FunctionId,
+    addresses: &[(ModuleId, u64)],
+    path: &Path,
+) -> Result<()> {
+    let Some(&(module, _)) = addresses.first() else { return Ok(()) };
+    let (binary, recorded) = (open(path)?, &profile.modules[module]);
+    if !recorded.build_id.is_empty() {
+        ensure!(
+            binary.module().build_id == recorded.build_id,
+            "{} is not the recorded build",
+            path.display()
+        );
+    } else {
+        ensure!(
+            binary.name() == recorded.name(),
+            "the function is in {}, not in {}",
+            recorded.name(),
+            binary.name()
+        );
+    }
+    profile.code.clear();
+    add_code(profile, binary, addresses);
+    // The binary has its own entries for the module and its functions, which the samples do not refer to.
+    for code in &mut profile.code {
+        code.module = module;
+        for span in &mut code.spans {
+            span.frames = vec![Frame { function, ..span.frames[span.frames.len() - 1] }];
+        }
+    }
+    Ok(())
+}
+
+fn add_code(profile: &mut Profile, binary: Binary, addresses: &[(ModuleId, u64)]) {
     let mut builder = Builder::resume(std::mem::take(profile));
     let mut symbolizer = Symbolizer::new(Arc::new(binary), &mut builder);
     let mut covered = 0;
-    for (_, address) in missing {
+    for &(_, address) in addresses {
         if let Some(code) = (address >= covered).then(|| symbolizer.code(address, &mut builder)).flatten() {
             covered = code.addresses().end;
             builder.profile.code.push(code);
         }
     }
     *profile = builder.profile;
-    Ok(())
 }
 
 fn open_same_build(module: &Module) -> Result<Binary> {
     let path = Path::new(&module.path);
     ensure!(path.is_file(), "{} is not a file on this machine", module.path);
-    ensure!(!module.build_id.is_empty(), "{} has no build-id to show that it is unchanged", module.path);
+    ensure!(
+        !module.build_id.is_empty(),
+        "no build-id shows that {} is unchanged; if it is, name it with --binary",
+        module.path
+    );
     let binary = open(path)?;
     ensure!(binary.module() == *module, "{} was rebuilt since the recording", module.path);
     Ok(binary)

@@ -45,6 +45,9 @@ pub struct Selection {
     /// Keep the processes with this id or name
     #[arg(long, value_name = "ID|NAME")]
     process: Vec<String>,
+    /// Keep the runs of a merged profile that have this label
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    label: Vec<(String, String)>,
     /// Keep running, runnable or waiting time, or the waits in one system call
     #[arg(long, value_delimiter = ',')]
     state: Vec<String>,
@@ -76,6 +79,7 @@ impl Selection {
         let filter = Filter {
             threads: self.thread.clone(),
             processes: self.process.clone(),
+            labels: self.label.clone(),
             states: self.state.clone(),
             from: self.from,
             to: self.to,
@@ -83,6 +87,7 @@ impl Selection {
             ignore: self.ignore.clone(),
             hide: self.hide.clone(),
             no_inline: self.no_inline,
+            metric: self.metric.clone(),
         };
         Ok(filter.apply(read(path, &self.binaries.0)?)?)
     }
@@ -104,6 +109,7 @@ impl Selection {
             Some(format!("--{flag} {:?}", std::time::Duration::from_nanos(time?)))
         });
         named
+            .chain(self.label.iter().map(|(key, value)| format!("--label {key}={value}")))
             .chain(times)
             .chain(self.no_inline.then(|| "--no-inline".to_owned()))
             .collect::<Vec<_>>()
@@ -115,6 +121,11 @@ impl Selection {
         Ok(Measure::named(profile, self.metric.as_deref())?)
     }
 
+    /// Sums the chosen metric, or else the first with whole stacks. `wanted` says what needs them.
+    pub fn stacks<'p>(&self, profile: &'p Profile, wanted: &'static str) -> Result<Measure<'p>> {
+        Ok(Measure::of_stacks(profile, self.metric.as_deref(), wanted)?)
+    }
+
     /// Reads and filters an old and a new profile, side by side.
     pub fn load_pair(&self, [old, new]: [&Path; 2]) -> Result<[Profile; 2]> {
         std::thread::scope(|scope| {
@@ -123,12 +134,18 @@ impl Selection {
             Ok([old.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, new?])
         })
     }
+}
 
-    /// Sums the same metric in an old and a new profile. The new one decides the default.
-    pub fn measure_pair<'p>(&self, [old, new]: &'p [Profile; 2]) -> Result<[Measure<'p>; 2]> {
-        let after = self.measure(new)?;
-        Ok([Measure::named(old, Some(&after.metric().name)).context("in the old profile")?, after])
-    }
+/// Sums the metric of `after` in the `old` profile, and returns both in order of time.
+pub fn measure_pair<'p>(old: &'p Profile, after: Measure<'p>) -> Result<[Measure<'p>; 2]> {
+    Ok([Measure::named(old, Some(&after.metric().name)).context("in the old profile")?, after])
+}
+
+/// Parses `KEY=VALUE`.
+pub fn label(text: &str) -> Result<(String, String)> {
+    let (key, value) =
+        text.split_once('=').filter(|(key, _)| !key.is_empty()).context("write it as KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
 }
 
 /// Parses a time such as `200ms` or `1m30s`. A bare number is seconds.

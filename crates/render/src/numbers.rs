@@ -35,6 +35,17 @@ pub fn count(value: u64) -> String {
     }
 }
 
+/// A whole number in at most four columns, such as `812` or `3.4M`.
+pub fn compact(value: u64) -> String {
+    let (mut amount, mut prefix) = (value as f64, "");
+    for next in ["k", "M", "G", "T", "P", "E"] {
+        if amount >= 999.5 {
+            (amount, prefix) = (amount / 1000.0, next);
+        }
+    }
+    format!("{amount:.*}{prefix}", usize::from(!prefix.is_empty() && amount < 9.95))
+}
+
 /// A number with its noun, such as `1 thread` or `2 processes`.
 pub fn counted(value: u64, noun: &str) -> String {
     let plural = if noun.ends_with('s') { "es" } else { "s" };
@@ -72,7 +83,11 @@ pub fn relative(change: Change) -> String {
         (0, 0) => String::new(),
         (0, _) => "new".to_owned(),
         (_, 0) => "gone".to_owned(),
-        (before, after) => format!("{:+.0}%", (after as f64 / before as f64 - 1.0) * 100.0),
+        (before, after) => {
+            let percent = (after as f64 / before as f64 - 1.0) * 100.0;
+            let is_slight = change.significant && percent.abs() < 1.0;
+            format!("{percent:+.*}%", if is_slight { 2 } else { 0 })
+        }
     }
 }
 
@@ -81,6 +96,15 @@ pub(crate) fn change(change: Change, unit: &Unit) -> String {
     let [before, after] = [change.before, change.after].map(|value| quantity(value, unit));
     let noise = if change.significant { "beyond" } else { "within" };
     format!("{before} → {after} ({}, {}, {noise} noise)", difference(change, unit), relative(change))
+}
+
+/// The same for a count that has no noise, such as `800 → 802 (+2, +0.25%)`.
+pub(crate) fn exact_change(change: Change, unit: &Unit) -> String {
+    let [before, after] = [change.before, change.after].map(|value| quantity(value, unit));
+    match change.size() {
+        0 => format!("{before} in both"),
+        _ => format!("{before} → {after} ({}, {})", difference(change, unit), relative(change)),
+    }
 }
 
 /// Bytes in hexadecimal, such as `48 89 e5`.
@@ -99,6 +123,7 @@ mod tests {
             ["999 ns", "1.00 ms", "12.3 ms", "7200 s"]
         );
         assert_eq!(quantity(3 << 20, &Unit::Bytes), "3.00 MiB");
+        assert_eq!([999, 9_949, 999_600, u64::MAX].map(compact), ["999", "9.9k", "1.0M", "18E"]);
         assert_eq!(counted(1_002_003, "process"), "1,002,003 processes");
     }
 }

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use dwell_profile::{FileId, FunctionId};
+use dwell_profile::{FileId, FunctionId, LocationId, Table};
 
 use super::fold::{self, Stretch};
-use super::{Annotation, from_function};
+use super::{Annotation, Counts, from_function};
 use crate::{Measure, Weight};
 
 /// Lines further apart than this are never joined, whatever a profile says about where a function starts.
@@ -19,6 +19,8 @@ pub struct SourceLine {
     pub own: Weight,
     /// The samples on which it appears, each counted once.
     pub inclusive: Weight,
+    /// The events of the instructions on which it is innermost, in a counted profile.
+    pub counts: Counts,
 }
 
 /// The lines of one function in one file.
@@ -34,7 +36,11 @@ pub struct Section {
     pub lines: BTreeMap<u32, SourceLine>,
 }
 
-pub(super) fn sections(measure: &Measure, function: FunctionId) -> Vec<Section> {
+pub(super) fn sections(
+    measure: &Measure,
+    function: FunctionId,
+    counted: Option<&Table<LocationId, Counts>>,
+) -> Vec<Section> {
     let costs = measure.residency(|location, frame| {
         let counts = frame.line > 0 && from_function(&location.frames, function).contains(&frame);
         frame.file.filter(|_| counts).map(|file| (frame.function, file, frame.line))
@@ -50,7 +56,18 @@ pub(super) fn sections(measure: &Measure, function: FunctionId) -> Vec<Section> 
             lines: BTreeMap::new(),
         });
         section.first = section.first.min(line);
-        section.lines.insert(line, SourceLine { own: cost.own, inclusive: cost.inclusive });
+        section
+            .lines
+            .insert(line, SourceLine { own: cost.own, inclusive: cost.inclusive, counts: Counts::default() });
+    }
+    for (id, &counts) in counted.into_iter().flat_map(Table::entries) {
+        let Some(frame) = from_function(&measure.profile.locations[id].frames, function).last() else {
+            continue;
+        };
+        let section = frame.file.and_then(|file| sections.get_mut(&(frame.function, file)));
+        if let Some(line) = section.and_then(|section| section.lines.get_mut(&frame.line)) {
+            line.counts += counts;
+        }
     }
     let mut sections: Vec<_> = sections.into_values().collect();
     let heaviest = |section: &Section| section.lines.values().map(|line| line.inclusive.value).max();

@@ -3,6 +3,7 @@
 //! A function's code is every instruction that has the function among its frames. So it includes what
 //! was inlined into it, and for an inlined function it is the copies inside other functions.
 
+mod counts;
 mod flow;
 mod fold;
 mod lines;
@@ -11,13 +12,16 @@ mod listing;
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use dwell_profile::{Activity, Code, Delay, FileId, Frame, FunctionId, Instruction, Location, ModuleId};
+use dwell_profile::{
+    Activity, Code, Delay, FileId, Flow, Frame, FunctionId, Instruction, Location, ModuleId,
+};
 
+pub use self::counts::{Counts, EXECUTIONS, MISSES, Miss};
 pub use self::flow::{Block, Loop};
 pub use self::fold::Stretch;
 pub use self::lines::{Section, SourceLine};
 pub use self::listing::Listing;
-use crate::report::{Row, Subject};
+use crate::report::Row;
 use crate::{Error, Measure, Weight, focus};
 
 /// A cost is put down to the instruction before only from this part of the function's self cost.
@@ -48,6 +52,8 @@ pub struct Entry {
     /// Its cost probably belongs to the instruction before, which is of this kind. An interrupt lets
     /// the instruction under way finish, and reports the next.
     pub skid: Option<Delay>,
+    /// Its events, in a counted profile.
+    pub counts: Counts,
 }
 
 impl Entry {
@@ -85,6 +91,10 @@ pub struct Annotation {
     pub unplaced: Weight,
     /// The cost by source line: the function's own lines, then those of the functions inlined into it.
     pub sections: Vec<Section>,
+    /// Its events with those of the code inlined into it, if the profile counts executions.
+    pub counts: Option<Counts>,
+    /// The profile counts jumps too.
+    pub has_jumps: bool,
 }
 
 /// The function that `wanted` names, or else the out-of-line function whose code ran most.
@@ -119,10 +129,7 @@ fn from_function(frames: &[Frame], function: FunctionId) -> &[Frame] {
 /// The addresses at which the function was seen, in order.
 pub fn addresses(measure: &Measure, function: FunctionId) -> Vec<(ModuleId, u64)> {
     let profile = measure.profile;
-    let mut seen = profile.locations.map(|_| false);
-    for (id, node) in profile.stacks.entries() {
-        seen[node.location] |= measure.under[id].value > 0;
-    }
+    let seen = measure.costly_locations();
     let holds = |(location, &seen): (&Location, &bool)| {
         let holds = seen && location.address != 0 && !from_function(&location.frames, function).is_empty();
         Some((location.module.filter(|_| holds)?, location.address))
@@ -158,8 +165,16 @@ impl Annotation {
                 .filter(|_| location.module == profile.functions[function].module);
             (!from_function(&location.frames, function).is_empty()).then_some(entry)
         };
+        let costs = measure.residency(|location, _| place(location));
+        let counted = counts::by_location(profile);
+        let placed = counted.iter().flat_map(|counted| profile.locations.iter().zip(counted.iter()));
+        let placed: Vec<_> =
+            placed.filter_map(|(location, &counts)| Some((place(location)?, counts))).collect();
+        for &(index, counts) in &placed {
+            index.inspect(|&index| entries[index].counts += counts);
+        }
         let (mut own, mut unplaced) = (Weight::default(), Weight::default());
-        for (place, cost) in measure.residency(|location, _| place(location)) {
+        for (place, cost) in costs {
             match place {
                 Some(Some(index)) => {
                     (entries[index].own, entries[index].inclusive) = (cost.own, cost.inclusive)
@@ -170,22 +185,28 @@ impl Annotation {
             own += cost.own;
         }
         let blocks = flow::blocks(&entries, &parts);
-        if !measure.metric().exact {
+        if !measure.metric().exact && counted.is_none() {
             mark_skid(&mut entries, &blocks, own);
         }
         Self {
             function,
-            row: Row {
-                own,
-                ..measure.functions()[function].row(measure, Subject::function(profile, function))
-            },
+            row: Row { own, ..Row::of_function(measure, function) },
+            counts: counted.as_ref().map(|_| placed.iter().map(|&(_, counts)| counts).sum()),
             loops: flow::loops(&entries, &blocks),
-            sections: lines::sections(measure, function),
+            sections: lines::sections(measure, function, counted.as_ref()),
+            has_jumps: !profile.jumps.is_empty(),
             entries,
             parts,
             blocks,
             unplaced,
         }
+    }
+
+    /// The share of an entry's executions in which it jumped, for a conditional branch that was counted.
+    pub fn taken_share(&self, entry: &Entry) -> Option<f64> {
+        let Counts { executions, taken, .. } = entry.counts;
+        let is_known = self.has_jumps && entry.instruction.flow == Flow::Branch && executions > 0;
+        is_known.then(|| taken.min(executions) as f64 / executions as f64)
     }
 
     /// The source files that it refers to.
@@ -227,6 +248,7 @@ fn describe(
             jumps_to: None,
             callee: None,
             skid: None,
+            counts: Counts::default(),
         }
     })
 }

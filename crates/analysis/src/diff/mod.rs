@@ -61,6 +61,8 @@ pub struct DiffRow {
     pub inclusive: Change,
     /// Its self cost.
     pub own: Change,
+    /// How often it was called before and after, where both profiles count calls.
+    pub calls: Option<[u64; 2]>,
 }
 
 /// The answer of `dwell diff`.
@@ -94,20 +96,23 @@ impl Comparison {
         let matching = Matching::new(measures.map(|measure| measure.profile));
         let mut costs = vec![[Residency::default(); 2]; matching.subjects.len()];
         for (side, (measure, numbers)) in measures.iter().zip(&matching.numbers).enumerate() {
-            if measure.has_stacks() {
-                for (number, cost) in measure.residency(|_, frame| numbers[frame.function]) {
-                    costs[number][side] = cost;
-                }
-            } else {
-                for (id, cost) in measure.functions().entries() {
-                    let sum = &mut costs[numbers[id]][side];
-                    sum.own += cost.own;
-                    sum.inclusive =
-                        measure.total.part(sum.inclusive.value.saturating_add(cost.inclusive.value));
-                }
+            for (number, cost) in measure.residency(|_, frame| numbers[frame.function]) {
+                costs[number][side] = cost;
             }
         }
         Ok(Self { matching, costs })
+    }
+
+    /// The calls before and after, for each number of the matching that has any.
+    fn calls(&self, measures: [&Measure; 2]) -> Vec<Option<[u64; 2]>> {
+        let mut counts = vec![[0u64; 2]; self.costs.len()];
+        for (side, (measure, numbers)) in measures.iter().zip(&self.matching.numbers).enumerate() {
+            for (id, &number) in numbers.entries() {
+                counts[number][side] = counts[number][side].saturating_add(measure.calls_of(id).unwrap_or(0));
+            }
+        }
+        let both_count = (0..2).all(|side| counts.iter().any(|pair| pair[side] > 0));
+        counts.into_iter().map(|pair| (both_count && pair != [0; 2]).then_some(pair)).collect()
     }
 
     fn noise(&self, measures: [&Measure; 2], tests: usize) -> Noise {
@@ -124,13 +129,15 @@ impl Diff {
         let used = comparison.costs.iter().filter(|pair| is_used(pair)).count();
         // Each row is judged twice: by its total and by its self cost.
         let noise = comparison.noise(measures, 2 * used);
-        let pairs = comparison.matching.subjects.into_iter().zip(comparison.costs);
-        let row = |(subject, pair): (Subject, [Residency; 2])| DiffRow {
+        let calls = comparison.calls(measures);
+        let pairs = comparison.matching.subjects.into_iter().zip(comparison.costs).zip(calls);
+        let row = |((subject, pair), calls): ((Subject, [Residency; 2]), _)| DiffRow {
             subject,
+            calls,
             inclusive: Change::new(&noise, pair.map(|cost| cost.inclusive)),
             own: Change::new(&noise, pair.map(|cost| cost.own)),
         };
-        let mut rows: Vec<_> = pairs.filter(|(_, pair)| is_used(pair)).map(row).collect();
+        let mut rows: Vec<_> = pairs.filter(|((_, pair), _)| is_used(pair)).map(row).collect();
         rows.sort_by_key(|DiffRow { inclusive, own, .. }| {
             let size = if inclusive.significant { inclusive.size() } else { own.size() };
             Reverse((
@@ -148,7 +155,7 @@ impl Diff {
         {
             let text = "Both ran the same command and the same binaries, so these changes come from the input \
                         or the machine.";
-            gaps.insert(0, Gap { marker: None, text: text.to_owned() });
+            gaps.insert(0, Gap::general(text));
         }
         Ok(Self {
             metric: after.metric().clone(),
@@ -179,12 +186,13 @@ fn gaps(measures: [&Measure; 2], drift: f64) -> Vec<Gap> {
              program changed throughout, time several runs of each version.",
             (drift - 1.0) * 100.0
         );
-        gaps.push(Gap { marker: None, text });
+        gaps.push(Gap::general(text));
     }
-    for (side, measure) in ["Before", "After"].into_iter().zip(measures) {
-        gaps.extend(
-            measure.gaps().into_iter().map(|gap| Gap { text: format!("({side}) {}", gap.text), ..gap }),
-        );
+    let [before, after] = measures.map(Measure::gaps);
+    gaps.extend(after.iter().filter(|gap| before.contains(gap)).cloned());
+    for (side, own, other) in [("Before", &before, &after), ("After", &after, &before)] {
+        let apart = own.iter().filter(|gap| !other.contains(gap));
+        gaps.extend(apart.map(|gap| Gap { text: format!("({side}) {}", gap.text), ..gap.clone() }));
     }
     gaps
 }

@@ -5,7 +5,7 @@
 //! function's speed strays from that factor, since caches and neighbours do not slow all code alike; how
 //! far shows in the scatter of the bulk of the functions.
 
-use dwell_profile::Unit;
+use dwell_profile::{Metric, Unit};
 
 use crate::{Measure, Weight};
 
@@ -55,7 +55,9 @@ impl Noise {
             threshold: (2.0 * (tests.max(1) as f64 / FALSE_ALARM_RATE).ln()).sqrt(),
         };
         let metric = measures[1].metric();
-        if metric.unit == Unit::Nanoseconds || (!metric.exact && metric.unit != Unit::Bytes) {
+        let is_work =
+            metric.exact || metric.unit == Unit::Bytes || metric.name == Metric::SAMPLED_INSTRUCTIONS;
+        if metric.unit == Unit::Nanoseconds || !is_work {
             let observations = |[before, after]: &[Weight; 2]| before.observations + after.observations;
             let is_witness = |pair: &[Weight; 2]| {
                 pair[0].value.min(pair[1].value) > 0 && observations(pair) >= WITNESS_OBSERVATIONS

@@ -93,7 +93,7 @@ fn every_node_of_a_random_graph_is_reached_from_the_root() {
 #[test]
 fn arcs_give_totals_and_counts_of_calls() {
     let graph = graph(&of_arcs(), 10);
-    let nodes: Vec<_> = graph.nodes.iter().map(|node| (node.row.inclusive.value, node.calls)).collect();
+    let nodes: Vec<_> = graph.nodes.iter().map(|node| (node.row.inclusive.value, node.row.calls)).collect();
     assert_eq!(nodes, [(10, None), (9, Some(2)), (6, Some(50))]);
     assert_eq!(edges(&graph), ["main -> work 9", "work -> leaf 6"]);
 }

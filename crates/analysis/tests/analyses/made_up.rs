@@ -64,3 +64,33 @@ pub fn profile(stacks: &[(&str, u32)]) -> Profile {
     stacks.iter().for_each(|&(stack, count)| made_up.add(stack, count.into(), count));
     made_up.finish()
 }
+
+/// What `dwell count` would write for a run with these stacks, in which each observation is one call.
+pub fn counted(stacks: &Profile) -> Profile {
+    let metrics = [
+        Metric::exact(Metric::INSTRUCTIONS, Unit::Count),
+        Metric::sampled(Metric::SAMPLED_INSTRUCTIONS, Unit::Count),
+    ];
+    let empty =
+        Profile { metrics: metrics.into_iter().collect(), samples: Samples::new(2), ..stacks.clone() };
+    let mut builder = Builder::resume(Profile { run: Run::default(), ..empty });
+    for (sample, &value) in stacks.samples.iter().zip(stacks.samples.values(Id::new(0))) {
+        let path = std::iter::successors(Some(sample.stack), |&node| stacks.stacks[node].parent);
+        let path: Vec<_> = path.map(|node| stacks.stacks[node].location).collect();
+        let hosts: Vec<_> = path.iter().map(|&id| stacks.locations[id].frames[0].function).collect();
+        let calls: Vec<_> = path[1..].iter().zip(&hosts).collect();
+        let (stack, thread) = (builder.stack(None, path[0]), Some(sample.thread));
+        let profile = &mut builder.profile;
+        profile.samples.push(Sample { stack, observations: 0, ..sample }, [value]);
+        profile.samples.push(sample, [0, value]);
+        for (at, &(&caller, &callee)) in calls.iter().enumerate() {
+            let values = vec![if calls[..at].contains(&calls[at]) { 0 } else { value }, 0];
+            profile.arcs.push(Arc { caller, callee, thread, calls: sample.observations.into(), values });
+        }
+        for (_, &function) in hosts.iter().enumerate().filter(|&(at, id)| !hosts[..at].contains(id)) {
+            profile.totals.push(Total { function, thread, values: vec![value, 0] });
+        }
+    }
+    builder.profile.validate().unwrap();
+    builder.profile
+}

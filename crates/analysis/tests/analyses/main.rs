@@ -1,6 +1,7 @@
 //! Each analysis gives the known answer for a made-up profile.
 
 mod annotate;
+mod arcs;
 mod butterfly;
 mod diff;
 mod filter;

@@ -97,5 +97,5 @@ fn mutual_recursion_ends_in_a_marker_that_keeps_its_weight() {
 #[test]
 fn a_profile_of_arcs_has_no_tree() {
     let profile = crate::graph::of_arcs();
-    assert_eq!(CallTree::new(&measure(&profile), &Shape::default()), Err(Error::NoStacks));
+    assert!(matches!(CallTree::new(&measure(&profile), &Shape::default()), Err(Error::NoStacks { .. })));
 }

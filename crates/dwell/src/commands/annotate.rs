@@ -1,8 +1,8 @@
 //! `dwell annotate`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Error, Result, bail};
+use anyhow::{Context, Error, Result, bail, ensure};
 use dwell_analysis::annotate::{self, Annotation};
 use dwell_analysis::{Gap, Measure};
 use dwell_binary::arch;
@@ -10,7 +10,7 @@ use dwell_profile::{Code, FunctionId};
 use dwell_render::text::Detail;
 use dwell_render::{json, text};
 
-use crate::input::Input;
+use crate::input::{DEFAULT_FILE, Input};
 use crate::source::SourceArgs;
 use crate::{code, output};
 
@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FUNCTION")]
     function: Option<String>,
     /// Show source lines only
-    #[arg(long, visible_alias = "source-only", conflicts_with = "binary")]
+    #[arg(long, visible_alias = "source-only")]
     source: bool,
     /// Fold nothing away
     #[arg(long)]
@@ -35,8 +35,8 @@ pub struct Args {
     /// How to spell instructions
     #[arg(long, default_value = "intel")]
     syntax: Syntax,
-    /// List a function of this executable or library, without a profile
-    #[arg(long, value_name = "PATH", requires = "function", conflicts_with = "file")]
+    /// Take the code from this executable or library; without FILE, list a function that has no profile
+    #[arg(long, value_name = "PATH")]
     binary: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
@@ -54,7 +54,9 @@ enum Syntax {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    if let (Some(path), Some(wanted)) = (&args.binary, &args.function) {
+    if let Some(path) = args.binary.as_ref().filter(|_| args.input.file == Path::new(DEFAULT_FILE)) {
+        let wanted = args.function.as_ref().context("--binary without a profile needs --function")?;
+        ensure!(!args.source, "--source needs a profile");
         let (profile, function) = code::of_binary(path, wanted)?;
         return show(args, &Measure::named(&profile, None)?, function, &[&profile.code[0]], None);
     }
@@ -62,7 +64,10 @@ pub fn run(args: &Args) -> Result<()> {
     let measure = args.input.selection.measure(&profile)?;
     let function = annotate::choose(&measure, args.function.as_deref())?;
     let addresses = if args.source { Vec::new() } else { annotate::addresses(&measure, function) };
-    let missing = code::complete(&mut profile, &addresses).err();
+    let missing = match &args.binary {
+        Some(path) => code::borrow(&mut profile, function, &addresses, path).err(),
+        None => code::complete(&mut profile, &addresses).err(),
+    };
     let measure = args.input.selection.measure(&profile)?;
     show(args, &measure, function, &code::covering(&profile, &addresses), missing)
 }
@@ -91,10 +96,8 @@ fn show(
         }
     }
     let sources = args.sources.load(measure.profile, annotation.files());
-    let mut gaps = if args.binary.is_some() { Vec::new() } else { measure.gaps() };
-    gaps.extend(
-        missing.map(|cause| Gap { marker: None, text: format!("Instructions are missing: {cause:#}.") }),
-    );
+    let mut gaps = if measure.profile.samples.is_empty() { Vec::new() } else { measure.gaps() };
+    gaps.extend(missing.map(|cause| Gap::general(format!("Instructions are missing: {cause:#}."))));
     gaps.extend(sources.gaps(measure.profile));
     if args.json {
         return output::write_data(None, |output| {

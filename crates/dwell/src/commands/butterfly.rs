@@ -32,13 +32,12 @@ pub fn run(args: &Args) -> Result<()> {
     let profile = args.input.load()?;
     let measure = args.input.selection.measure(&profile)?;
     let butterfly = Butterfly::new(&measure, &Focus::find(&measure, args.function.as_deref())?)?;
-    let gaps = measure.gaps();
     if args.json {
-        return output::write_data(None, |output| json::butterfly(&measure, &butterfly, &gaps, output));
+        return output::write_data(None, |output| json::butterfly(&measure, &butterfly, output));
     }
     let (sources, limit) =
         (args.source.load(&profile, butterfly.files()), Some(args.limit).filter(|&rows| rows > 0));
-    output::print_view(&[gaps, sources.gaps(&profile)].concat(), |width, output| {
+    output::print_view(&[butterfly.gaps.clone(), sources.gaps(&profile)].concat(), |width, output| {
         text::butterfly(&measure, &butterfly, &sources, limit, width, output)
     })
 }

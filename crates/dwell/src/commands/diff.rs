@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use dwell_analysis::diff::Diff;
 use dwell_render::{json, text};
 
-use crate::input::{DEFAULT_FILE, Selection};
+use crate::input::{self, DEFAULT_FILE, Selection};
 use crate::output;
 
 /// Rows in a table that a person reads. JSON has all rows unless asked otherwise.
@@ -38,8 +38,8 @@ pub fn run(args: &Args) -> Result<()> {
         "there is no {} to compare with; record twice, or name two profiles",
         old.display()
     );
-    let profiles = args.selection.load_pair([&old, &args.new])?;
-    let [before, after] = args.selection.measure_pair(&profiles)?;
+    let [old, new] = args.selection.load_pair([&old, &args.new])?;
+    let [before, after] = input::measure_pair(&old, args.selection.measure(&new)?)?;
     let diff = Diff::new(&before, &after)?;
     let limit = args.limit.or((!args.json).then_some(DEFAULT_ROWS)).filter(|&rows| rows > 0);
     if args.json {

@@ -40,16 +40,20 @@ pub fn run(args: &Args) -> Result<()> {
     let profile = args.input.load()?;
     let selection = &args.input.selection;
     let binary = selection.binaries.0.first().map(PathBuf::as_path);
-    let options = WriteOptions { metric: selection.measure(&profile)?.metric, binary };
+    let measure = match args.format {
+        Format::Callgrind | Format::Bolt | Format::LlvmSample => selection.measure(&profile)?,
+        _ => selection.stacks(&profile, "this format")?,
+    };
+    let options = WriteOptions { metric: measure.metric, binary };
     match args.format {
         Format::Pprof => pprof::check(&profile, options)?,
-        Format::Folded => {}
-        Format::Callgrind => callgrind::check(&profile, options)?,
+        Format::Folded | Format::Callgrind => {}
         Format::Bolt => bolt::check(&profile, options)?,
         Format::LlvmSample => llvm_sample::check(&profile, options)?,
     }
     // Most formats have no place for it, and the user must still learn that a file was damaged.
     profile.notes.iter().filter(|note| note.about.is_none()).for_each(|note| output::say(&note.text));
+    measure.stand_in().inspect(|text| output::say(text));
     output::write_data(args.output.as_deref(), |output| match args.format {
         Format::Pprof => pprof::write(&profile, options, output),
         Format::Folded => folded::write(&profile, options.metric, output),

@@ -11,6 +11,8 @@ use super::tree::Start;
 use crate::input::{self, Input};
 use crate::output;
 
+const VIEW: &str = "a flame graph";
+
 /// Draw a flame graph as an SVG with zoom and search
 #[derive(clap::Args)]
 #[command(
@@ -36,14 +38,14 @@ pub fn run(args: &Args) -> Result<()> {
     let Input { file, selection } = &args.input;
     let Some(old) = &args.diff else {
         let profile = args.input.load()?;
-        let measure = selection.measure(&profile)?;
+        let measure = selection.stacks(&profile, VIEW)?;
         let tree = CallTree::new(&measure, &args.start.shape(&measure, args.min_share)?)?;
         return output::write_picture(&args.output, &measure.gaps(), |output| {
             flame::svg(&measure, &tree, output)
         });
     };
     let profiles = selection.load_pair([old, file])?;
-    let [before, after] = selection.measure_pair(&profiles)?;
+    let [before, after] = input::measure_pair(&profiles[0], selection.stacks(&profiles[1], VIEW)?)?;
     let shapes = [args.start.shape(&before, args.min_share)?, args.start.shape(&after, args.min_share)?];
     let tree = DiffTree::new([(&before, &shapes[0]), (&after, &shapes[1])])?;
     let title = format!("{} → {}", old.display(), file.display());

@@ -1,6 +1,6 @@
 //! `dwell report`.
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use dwell_analysis::report::{GroupBy, Report, SortBy};
 use dwell_render::{json, text};
@@ -15,9 +15,9 @@ const DEFAULT_ROWS: usize = 30;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  dwell report --metric cpu --by line --sort self")]
 pub struct Args {
-    /// What each row stands for
-    #[arg(long, default_value = "function")]
-    by: By,
+    /// What each row stands for: function, line, file, module, thread, process, state or label:KEY
+    #[arg(long, default_value = "function", value_parser = grouping)]
+    by: GroupBy,
     /// The column to sort by
     #[arg(long, default_value = "inclusive")]
     sort: Sort,
@@ -32,40 +32,44 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum By {
-    Function,
-    Line,
-    File,
-    Module,
-    Thread,
-    Process,
-    State,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
 enum Sort {
     Inclusive,
     #[value(name = "self")]
     Own,
+    Calls,
+}
+
+fn grouping(text: &str) -> Result<GroupBy> {
+    Ok(match text {
+        "function" => GroupBy::Function,
+        "line" => GroupBy::Line,
+        "file" => GroupBy::File,
+        "module" => GroupBy::Module,
+        "thread" => GroupBy::Thread,
+        "process" => GroupBy::Process,
+        "state" => GroupBy::State,
+        _ => match text.strip_prefix("label:").filter(|key| !key.is_empty()) {
+            Some(key) => GroupBy::Label(key.to_owned()),
+            None => bail!("it must be function, line, file, module, thread, process, state or label:KEY"),
+        },
+    })
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let by = match args.by {
-        By::Function => GroupBy::Function,
-        By::Line => GroupBy::Line,
-        By::File => GroupBy::File,
-        By::Module => GroupBy::Module,
-        By::Thread => GroupBy::Thread,
-        By::Process => GroupBy::Process,
-        By::State => GroupBy::State,
-    };
     let sort = match args.sort {
         Sort::Inclusive => SortBy::Inclusive,
         Sort::Own => SortBy::Own,
+        Sort::Calls => SortBy::Calls,
     };
     let limit = args.limit.or((!args.json).then_some(DEFAULT_ROWS)).filter(|&rows| rows > 0);
     let profile = args.input.load()?;
-    let report = Report::new(&args.input.selection.measure(&profile)?, by, sort, limit);
+    args.by.check(&profile)?;
+    let report = Report::new(&args.input.selection.measure(&profile)?, args.by.clone(), sort, limit);
+    let has_calls = report.rows.iter().any(|row| row.calls.is_some());
+    ensure!(
+        sort != SortBy::Calls || has_calls,
+        "--sort calls needs rows of functions whose calls were counted"
+    );
     if args.json {
         output::write_data(None, |output| json::report(&profile.run, &report, output))
     } else {

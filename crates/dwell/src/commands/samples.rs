@@ -29,7 +29,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let profile = args.input.load()?;
-    let measure = args.input.selection.measure(&profile)?;
+    let measure = args.input.selection.stacks(&profile, "drawing samples")?;
     let draw = Draw::new(&measure, args.count as usize, args.seed)?;
     let sources = args.source.load(&profile, draw.files(&profile));
     let gaps = [measure.gaps(), sources.gaps(&profile)].concat();

@@ -46,7 +46,7 @@ impl Start {
 
 pub fn run(args: &Args) -> Result<()> {
     let profile = args.input.load()?;
-    let measure = args.input.selection.measure(&profile)?;
+    let measure = args.input.selection.stacks(&profile, "a call tree")?;
     let tree = CallTree::new(&measure, &args.start.shape(&measure, args.min_share)?)?;
     let gaps = measure.gaps();
     if args.json {

@@ -1,6 +1,7 @@
 //! The views as a user runs them.
 
 mod annotate;
+mod callgrind;
 #[path = "../../../analysis/tests/analyses/made_up.rs"]
 mod made_up;
 mod pictures;
@@ -76,6 +77,14 @@ fn succeed(command: &mut Command) -> String {
 
 fn items<'a>(value: &'a Value, key: &str) -> &'a [Value] {
     value[key].as_array().unwrap()
+}
+
+/// The row of a report that has this name.
+fn row<'a>(report: &'a Value, name: &str) -> &'a Value {
+    items(report, "rows")
+        .iter()
+        .find(|row| row["name"] == name)
+        .unwrap_or_else(|| panic!("no {name} in {report}"))
 }
 
 const AWKWARD_NAMES: [&str; 6] = [

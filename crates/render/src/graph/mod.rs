@@ -49,13 +49,15 @@ fn heat(share: f64) -> f64 {
 }
 
 impl NodeLook {
-    fn new(measure: &Measure, Node { row, calls }: &Node) -> Self {
+    fn new(measure: &Measure, Node { row, .. }: &Node) -> Self {
         let (total, own) = (row.share.share, row.own.fraction_of(measure.total));
         let mut figures = vec![format!("{} total", percent(total))];
         figures.extend((row.own.value > 0).then(|| format!("{} self", percent(own))));
-        figures.extend(calls.map(|calls| counted(calls, "call")));
+        figures.extend(row.calls.map(|calls| counted(calls, "call")));
         let amount = quantity(row.inclusive.value, &measure.metric().unit);
-        let detail = format!("{amount}, {} ({}) {}", percent(total), interval(row.share), row.subject.module);
+        let range =
+            if measure.metric().exact { String::new() } else { format!(" ({})", interval(row.share)) };
+        let detail = format!("{amount}, {}{range} {}", percent(total), row.subject.module);
         Self {
             name: name_lines(&row.subject.name),
             figures,
@@ -70,7 +72,10 @@ impl NodeLook {
 impl EdgeLook {
     fn new(measure: &Measure, edge: &Edge) -> Self {
         let share = edge.weight.fraction_of(measure.total);
-        let label = std::iter::once(percent(share))
+        let label = edge
+            .measured
+            .then(|| percent(share))
+            .into_iter()
             .chain(edge.calls.map(|calls| format!("{}×", numbers::count(calls))));
         let thickness = 1.0 + (THICKEST_LINE - 1.0) * share.powf(0.75);
         Self { label: label.collect(), share, colour: Colour::along(&LINES, heat(share)), thickness }

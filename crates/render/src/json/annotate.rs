@@ -1,9 +1,10 @@
 //! `dwell annotate --json`.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::ops::Range;
 
-use dwell_analysis::annotate::{Annotation, Entry};
+use dwell_analysis::annotate::{Annotation, Counts, Entry, MISSES};
 use dwell_analysis::source::Sources;
 use dwell_analysis::{Gap, Measure, Weight};
 use dwell_profile::{Delay, Instruction, Profile};
@@ -23,6 +24,10 @@ struct Document<'a> {
     inclusive: u64,
     ticks: u64,
     unplaced: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls: Option<u64>,
+    #[serde(flatten)]
+    counts: Option<JsonCounts>,
     instructions: Vec<JsonInstruction<'a>>,
     blocks: Vec<Span>,
     loops: Vec<Span>,
@@ -48,6 +53,28 @@ struct JsonInstruction<'a> {
     callee: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     skid: Option<&'a str>,
+    #[serde(flatten)]
+    counts: Option<JsonCounts>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    taken: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    taken_share: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct JsonCounts {
+    executions: u64,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    misses: BTreeMap<&'static str, u64>,
+}
+
+impl JsonCounts {
+    /// None unless the profile counts executions. Misses are those of the kinds that it simulated.
+    fn new(profile: &Profile, annotation: &Annotation, counts: Counts) -> Option<Self> {
+        let simulated = MISSES.iter().zip(counts.misses).filter(|(miss, _)| miss.is_in(profile));
+        let misses = simulated.map(|(miss, count)| (miss.name, count)).collect();
+        annotation.counts.map(|_| Self { executions: counts.executions, misses })
+    }
 }
 
 #[derive(Serialize)]
@@ -67,13 +94,15 @@ struct Line<'a> {
     own: u64,
     inclusive: u64,
     source: Option<&'a str>,
+    #[serde(flatten)]
+    counts: Option<JsonCounts>,
 }
 
 impl<'a> JsonInstruction<'a> {
-    fn new(profile: &'a Profile, entry: &'a Entry) -> Self {
+    fn new(profile: &'a Profile, annotation: &Annotation, entry: &'a Entry) -> Self {
         let Instruction { address, mnemonic, operands, target, .. } = &entry.instruction;
         let callee = entry.callee.as_ref().map(|name| format!(" <{name}>")).unwrap_or_default();
-        let innermost = entry.frames.last();
+        let (innermost, taken_share) = (entry.frames.last(), annotation.taken_share(entry));
         Self {
             address: *address,
             offset: entry.offset,
@@ -93,6 +122,9 @@ impl<'a> JsonInstruction<'a> {
             target: *target,
             callee: entry.callee.as_deref(),
             skid: entry.skid.map(Delay::name),
+            counts: JsonCounts::new(profile, annotation, entry.counts),
+            taken: taken_share.map(|_| entry.counts.taken),
+            taken_share,
         }
     }
 }
@@ -120,6 +152,7 @@ pub fn annotate(
             own: cost.own.value,
             inclusive: cost.inclusive.value,
             source: sources.line(Some(section.file), line),
+            counts: JsonCounts::new(profile, annotation, cost.counts),
         })
     });
     let document = Document {
@@ -130,10 +163,12 @@ pub fn annotate(
         inclusive: row.inclusive.value,
         ticks: row.own.observations,
         unplaced: annotation.unplaced.value,
+        calls: row.calls,
+        counts: annotation.counts.and_then(|counts| JsonCounts::new(profile, annotation, counts)),
         instructions: entries
             .iter()
             .filter(|entry| belongs(entry))
-            .map(|entry| JsonInstruction::new(profile, entry))
+            .map(|entry| JsonInstruction::new(profile, annotation, entry))
             .collect(),
         blocks: annotation.blocks.iter().filter_map(|block| span(&block.entries, block.own)).collect(),
         loops: annotation.loops.iter().filter_map(|found| span(&found.entries, found.own)).collect(),

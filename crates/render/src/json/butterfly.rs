@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
+use dwell_analysis::Measure;
 use dwell_analysis::butterfly::{Butterfly, Neighbour};
-use dwell_analysis::{Gap, Measure};
 use dwell_profile::Profile;
 use serde::Serialize;
 
@@ -23,8 +23,6 @@ struct JsonNeighbour<'a> {
     #[serde(flatten)]
     row: JsonRow<'a>,
     inlined: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    calls: Option<u64>,
     sites: Vec<JsonSite<'a>>,
 }
 
@@ -36,6 +34,8 @@ struct JsonSite<'a> {
     share: f64,
     low: f64,
     high: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls: Option<u64>,
 }
 
 impl<'a> JsonNeighbour<'a> {
@@ -47,26 +47,21 @@ impl<'a> JsonNeighbour<'a> {
             share: site.share.share,
             low: site.share.low,
             high: site.share.high,
+            calls: site.calls,
         });
-        Self {
-            row: (&neighbour.row).into(),
-            inlined: neighbour.inlined,
-            calls: neighbour.calls,
-            sites: sites.collect(),
-        }
+        Self { row: (&neighbour.row).into(), inlined: neighbour.inlined, sites: sites.collect() }
     }
 }
 
 /// Writes a butterfly as one line of JSON.
-pub fn butterfly(
-    measure: &Measure,
-    butterfly: &Butterfly,
-    gaps: &[Gap],
-    output: impl Write,
-) -> io::Result<()> {
+pub fn butterfly(measure: &Measure, butterfly: &Butterfly, output: impl Write) -> io::Result<()> {
     let [callers, callees] = [&butterfly.callers, &butterfly.callees]
         .map(|side| side.iter().map(|neighbour| JsonNeighbour::new(measure.profile, neighbour)).collect());
-    let document =
-        Document { head: Head::new(measure, gaps), focus: (&butterfly.focus).into(), callers, callees };
+    let document = Document {
+        head: Head::new(measure, &butterfly.gaps),
+        focus: (&butterfly.focus).into(),
+        callers,
+        callees,
+    };
     super::write(&document, output)
 }

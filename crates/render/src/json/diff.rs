@@ -30,6 +30,10 @@ struct Row<'a> {
     self_before: u64,
     self_after: u64,
     self_significant: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls_before: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls_after: Option<u64>,
 }
 
 /// Writes a comparison, with its first `limit` rows, as one line of JSON.
@@ -44,6 +48,8 @@ pub fn diff(diff: &Diff, limit: Option<usize>, output: impl Write) -> io::Result
         self_before: row.own.before,
         self_after: row.own.after,
         self_significant: row.own.significant,
+        calls_before: row.calls.map(|[before, _]| before),
+        calls_after: row.calls.map(|[_, after]| after),
     });
     let document = Document {
         metric: &diff.metric.name,

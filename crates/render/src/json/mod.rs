@@ -70,6 +70,8 @@ struct JsonRow<'a> {
     function: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls: Option<u64>,
 }
 
 impl<'a> From<&'a Row> for JsonRow<'a> {
@@ -87,6 +89,7 @@ impl<'a> From<&'a Row> for JsonRow<'a> {
             line: row.subject.line,
             function: row.subject.function.as_deref(),
             id: row.subject.id,
+            calls: row.calls,
         }
     }
 }

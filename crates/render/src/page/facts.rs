@@ -75,7 +75,7 @@ fn run(profile: &Profile) -> Value {
         Exit::Code(code) => format!("exit status {code}"),
         Exit::Signal(signal) => format!("ended by signal {signal}"),
     });
-    let summary = Summary::new(profile);
+    let summary = Summary::of_times(profile);
     let waits = summary.iter().flat_map(|summary| &summary.waits).map(|wait| {
         let path: Value = wait.path.iter().map(|name| label(name)).collect();
         let call = wait.call.as_deref().map(printable);

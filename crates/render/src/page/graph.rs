@@ -1,11 +1,8 @@
 //! The call graph's layout. The page fills in the weights, so boxes keep their places under any filter.
 
-use std::collections::BTreeMap;
-
 use dwell_analysis::Measure;
 use dwell_analysis::graph::{CallGraph, Pruning};
 use dwell_analysis::names::without_parameters;
-use dwell_analysis::report::Subject;
 use dwell_profile::Id;
 use serde_json::{Value, json};
 
@@ -28,9 +25,6 @@ pub(super) fn describe(measure: &Measure) -> Value {
     let Some(graph) = CallGraph::new(measure, PRUNING).ok().filter(|_| measure.has_stacks()) else {
         return Value::Null;
     };
-    let profile = measure.profile;
-    let ids: BTreeMap<_, _> =
-        profile.functions.ids().rev().map(|id| (Subject::function(profile, id), id)).collect();
     let labels: Vec<_> = (graph.nodes.iter())
         .map(|node| shorten(without_parameters(&node.row.subject.name), NAME_COLUMNS))
         .collect();
@@ -48,7 +42,7 @@ pub(super) fn describe(measure: &Measure) -> Value {
     let point = |point: &Point| json!([point.x.round(), point.y.round()]);
     let nodes = graph.nodes.iter().enumerate().map(|(index, node)| {
         json!({
-            "function": ids[&node.row.subject].index(),
+            "function": node.function.index(),
             "label": labels[index],
             "corner": point(&layout.boxes[index]),
             "size": [sizes[index].width.round(), sizes[index].height],

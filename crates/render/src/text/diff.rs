@@ -11,27 +11,34 @@ use super::{BOLD, DIM};
 use crate::names::printable;
 use crate::numbers::{self, counted, difference, quantity, relative};
 
+/// In a narrower terminal, a third column of counts would crowd out the names.
+const BEFORE_FROM_WIDTH: usize = 110;
+
 /// Writes the total, then the first `limit` rows.
 pub fn diff(diff: &Diff, limit: Option<usize>, width: usize, output: &mut impl Write) -> io::Result<()> {
     let unit = &diff.metric.unit;
-    writeln!(
-        output,
-        "{BOLD}{}: {}{BOLD:#}",
-        printable(&diff.metric.name),
-        numbers::change(diff.total, unit)
-    )?;
+    let is_certain = diff.metric.exact && *unit != Unit::Nanoseconds;
+    let total =
+        if is_certain { numbers::exact_change(diff.total, unit) } else { numbers::change(diff.total, unit) };
+    writeln!(output, "{BOLD}{}: {total}{BOLD:#}", printable(&diff.metric.name))?;
     let flagged = diff.rows.iter().filter(|row| row.inclusive.significant || row.own.significant).count();
-    let tested = counted(diff.rows.len() as u64, "function");
-    writeln!(output, "{} of {tested} changed beyond noise.\n", numbers::count(flagged as u64))?;
-    let numbers = ["change", "", "before", "after", "in self"].map(|title| (title, Kind::Number));
-    let mut table =
-        Table::new(&[&[("verdict", Kind::Number)], &numbers[..], &[("function", Kind::Function)]].concat());
+    let (flagged, tested) = (numbers::count(flagged as u64), counted(diff.rows.len() as u64, "function"));
+    writeln!(output, "{flagged} of {tested} changed{}.\n", if is_certain { "" } else { " beyond noise" })?;
     let shown = diff.rows.len().min(limit.unwrap_or(usize::MAX));
+    let with_calls =
+        diff.rows[..shown].iter().any(|row| row.calls.is_some_and(|[before, after]| before != after));
+    // Counts are long, and the two that are left give the third.
+    let with_before = !is_certain || width >= BEFORE_FROM_WIDTH;
+    let titles = ["verdict", "change", "", "before", "after", "in self", "calls"];
+    let is_shown = |title: &str| (with_before || title != "before") && (with_calls || title != "calls");
+    let numbers = titles.into_iter().filter(|title| is_shown(title)).map(|title| (title, Kind::Number));
+    let mut table = Table::new(&numbers.chain([("function", Kind::Function)]).collect::<Vec<_>>());
     for row in &diff.rows[..shown] {
-        let DiffRow { subject, inclusive, own } = row;
+        let DiffRow { subject, inclusive, own, calls } = row;
         let plain = if inclusive.significant || own.significant { Style::new() } else { DIM };
         let in_self = if own.before.max(own.after) == 0 { String::new() } else { difference(*own, unit) };
-        table.push(vec![
+        let calls = calls.map(|[before, after]| Change { before, after, significant: before != after });
+        let cells = [
             (verdict(row, unit).to_owned(), colour(*inclusive)),
             (difference(*inclusive, unit), colour(*inclusive)),
             (
@@ -41,8 +48,10 @@ pub fn diff(diff: &Diff, limit: Option<usize>, width: usize, output: &mut impl W
             (quantity(inclusive.before, unit), plain),
             (quantity(inclusive.after, unit), plain),
             (in_self, colour(*own)),
-            (subject.name.clone(), plain),
-        ]);
+            calls.map(|calls| (difference(calls, &Unit::Count), colour(calls))).unwrap_or_default(),
+        ];
+        let cells = cells.into_iter().zip(titles).filter(|(_, title)| is_shown(title)).map(|(cell, _)| cell);
+        table.push(cells.chain([(subject.name.clone(), plain)]).collect());
     }
     table.write(width, output)?;
     super::omitted(diff.rows.len() - shown, output)?;

@@ -21,6 +21,7 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 use dwell_analysis::{Gap, Weight};
 use dwell_profile::{FileId, Metric, Profile};
+use unicode_width::UnicodeWidthStr;
 
 pub use annotate::{Detail, instructions, source_lines};
 pub use bench::{bench, cycles};
@@ -58,6 +59,23 @@ fn heat(share: f64) -> Style {
 fn heading(metric: &Metric, total: Weight) -> String {
     let (total, basis) = numbers::total(metric, total);
     format!("{BOLD}{total}{BOLD:#}{basis}")
+}
+
+/// Joins `items` into lines of at most `width` columns. The first continues one that has `used` some.
+fn flow(items: impl Iterator<Item = String>, mut used: usize, width: usize) -> Vec<String> {
+    const SEPARATOR: &str = " · ";
+    let (mut lines, mut line) = (Vec::new(), String::new());
+    for item in items {
+        if used > 0 && used + SEPARATOR.width() + item.width() > width {
+            lines.push(std::mem::take(&mut line));
+            used = 0;
+        }
+        let piece = if used > 0 { format!("{SEPARATOR}{item}") } else { item };
+        used += piece.width();
+        line += &piece;
+    }
+    lines.push(line);
+    lines
 }
 
 /// A part as a percentage in its heat, or nothing if it is empty.

@@ -4,12 +4,12 @@ use std::io::{self, Write};
 
 use dwell_analysis::names::without_parameters;
 use dwell_analysis::summary::{Summary, Wait};
-use dwell_profile::Exit;
+use dwell_profile::{Exit, Metric};
 use unicode_width::UnicodeWidthStr;
 
 use super::{BOLD, DIM, gap_lines, heat};
 use crate::names::{keep_start, printable, shorten};
-use crate::numbers::{count, counted, duration, percent};
+use crate::numbers::{compact, count, counted, duration, percent};
 
 /// The summary and the next prompt fit the 24 lines of a small terminal.
 const SCREEN_LINES: usize = 23;
@@ -22,11 +22,16 @@ const NOTABLE_RUNNABLE: f64 = 0.1;
 /// Writes the summary, and ends with the commands to try `next`.
 pub fn summary(summary: &Summary, next: &str, width: usize, output: &mut impl Write) -> io::Result<()> {
     let mut lines = heading(summary, width);
-    if summary.cpu_samples > 0 {
-        lines.extend([String::new(), format!("{BOLD}Hottest paths{BOLD:#} {DIM}(share of CPU time){DIM:#}")]);
+    let is_counted = !summary.counts.is_empty();
+    if summary.cpu_samples > 0 || is_counted {
+        let legend = if is_counted { "share of instructions, calls" } else { "share of CPU time" };
+        lines.extend([String::new(), format!("{BOLD}Hottest paths{BOLD:#} {DIM}({legend}){DIM:#}")]);
         for hot in &summary.hot {
             let (style, share) = (heat(hot.share.share), percent(hot.share.share));
-            let margin = format!("±{:.1}", (hot.share.high - hot.share.low) * 50.0);
+            let margin = match is_counted {
+                true => format!("{:>5}", hot.calls.map(|calls| compact(calls) + "×").unwrap_or_default()),
+                false => format!("±{:.1}", (hot.share.high - hot.share.low) * 50.0),
+            };
             let path = path(&hot.path, width.saturating_sub(15));
             lines.push(format!("{style}{share:>7}{style:#} {DIM}{margin:<5}{DIM:#}  {path}"));
         }
@@ -64,22 +69,33 @@ fn heading(summary: &Summary, width: usize) -> Vec<String> {
         &run.command.join(" ").replace(['\n', '\t'], " "),
         width.saturating_sub(ending.len() + "dwell: ".len()),
     );
-    let mut times = format!("{} wall, {} CPU", duration(run.duration), duration(summary.cpu));
-    if summary.runnable as f64 > NOTABLE_RUNNABLE * summary.cpu.max(run.duration) as f64 {
-        times += &format!(", {} waiting for a CPU", duration(summary.runnable));
-    }
     let mut tasks = counted(summary.threads as u64, "thread");
     if summary.processes > 1 {
         tasks += &format!(" in {}", counted(summary.processes as u64, "process"));
     }
+    let (totals, source) = if summary.counts.is_empty() { times(summary) } else { counts(summary, width) };
+    let mut lines = vec![format!("{BOLD}dwell:{BOLD:#} {command}{ending}")];
+    lines.extend(totals.iter().map(|line| format!("{BOLD}{line}{BOLD:#}")));
+    lines.push(format!("{DIM}{}{DIM:#}", keep_start(&format!("{tasks}; {source}"), width)));
+    lines
+}
+
+/// The lines with a recording's totals, and how they were found.
+fn times(summary: &Summary) -> (Vec<String>, String) {
+    let run = &summary.run;
+    let mut times = format!("{} wall, {} CPU", duration(run.duration), duration(summary.cpu));
+    if summary.runnable as f64 > NOTABLE_RUNNABLE * summary.cpu.max(run.duration) as f64 {
+        times += &format!(", {} waiting for a CPU", duration(summary.runnable));
+    }
     let samples = counted(summary.cpu_samples, "CPU sample");
-    let source =
-        format!("{tasks}; {samples} from the {} sampler at {} Hz", run.sampler, count(run.frequency.into()));
-    vec![
-        format!("{BOLD}dwell:{BOLD:#} {command}{ending}"),
-        format!("{BOLD}{times}{BOLD:#}"),
-        format!("{DIM}{}{DIM:#}", keep_start(&source, width)),
-    ]
+    (vec![times], format!("{samples} from the {} sampler at {} Hz", run.sampler, count(run.frequency.into())))
+}
+
+/// The same for a counted run.
+fn counts(summary: &Summary, width: usize) -> (Vec<String>, String) {
+    let spell = |(metric, total): &(Metric, u64)| format!("{} {}", count(*total), printable(&metric.name));
+    let lines = super::flow(summary.counts.iter().map(spell), 0, width);
+    (lines, format!("counted exactly, in {}", duration(summary.run.duration)))
 }
 
 fn wait_line(wait: &Wait, width: usize) -> String {

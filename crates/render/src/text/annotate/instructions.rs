@@ -5,13 +5,13 @@ use std::io::{self, Write};
 
 use anstyle::Style;
 use dwell_analysis::Measure;
-use dwell_analysis::annotate::{Annotation, Entry, Part, Stretch};
+use dwell_analysis::annotate::{Annotation, Counts, Entry, Part, Stretch};
 use dwell_analysis::names::without_parameters;
 use dwell_analysis::source::Sources;
 use dwell_profile::Frame;
 use unicode_width::UnicodeWidthStr;
 
-use super::margin::{Costs, Figures, Margin};
+use super::margin::{Figures, Margin};
 use super::{Detail, arrows, write_head};
 use crate::names::{keep_start, shorten};
 use crate::numbers::{counted, hex_bytes, percent};
@@ -64,8 +64,10 @@ pub fn instructions(
         lister.part(part, stretches);
     }
     if annotation.unplaced.value > 0 {
-        lister
-            .remark(Costs { own: annotation.unplaced, ..Costs::default() }, "[code not at hand]".to_owned());
+        lister.remark(
+            Figures { own: annotation.unplaced, ..Figures::default() },
+            "[code not at hand]".to_owned(),
+        );
     }
     lister.write(detail, width, output)?;
     let folded =
@@ -95,8 +97,7 @@ fn write_loops(annotation: &Annotation, width: usize, output: &mut impl Write) -
 }
 
 impl Lister<'_> {
-    fn remark(&mut self, costs: Costs, text: String) {
-        let figures = Figures::new(self.measure, self.annotation, costs, String::new());
+    fn remark(&mut self, figures: Figures, text: String) {
         self.rows.push(Row { figures, text, style: DIM, ..Row::default() });
     }
 
@@ -117,8 +118,9 @@ impl Lister<'_> {
         for Stretch { range, shown } in stretches {
             if !shown {
                 let own = entries[range.clone()].iter().map(|entry| entry.own).sum();
+                let misses = entries[range.clone()].iter().map(|entry| entry.counts).sum::<Counts>().misses;
                 self.remark(
-                    Costs { own, ..Costs::default() },
+                    Figures { own, counts: Counts { misses, ..Counts::default() }, ..Figures::default() },
                     format!("⋯ {}", counted(range.len() as u64, "instruction")),
                 );
                 continue;
@@ -144,13 +146,19 @@ impl Lister<'_> {
             self.rows.push(Row { text: std::mem::take(&mut source), style: SOURCE, ..Row::default() });
         }
         let block = block.map(|block| annotation.blocks[block].own).unwrap_or_default();
-        let costs = Costs { own: entry.own, block, under_call: entry.under_call() };
-        let figures = Figures::new(self.measure, annotation, costs, format!("+{:x}", entry.offset));
+        let figures = Figures {
+            own: entry.own,
+            block,
+            under_call: entry.under_call(),
+            counts: entry.counts,
+            taken: annotation.taken_share(entry),
+            position: format!("+{:x}", entry.offset),
+        };
         let style =
             if entry.frames.is_empty() { DIM } else { heat(entry.own.fraction_of(annotation.row.own)) };
         self.rows.push(Row { figures, entry: Some(index), text: self.spell(index, entry), style, source });
         if let Some(delay) = entry.skid {
-            self.remark(Costs::default(), format!("  ↑ probably the {} before it", delay.name()));
+            self.remark(Figures::default(), format!("  ↑ probably the {} before it", delay.name()));
         }
     }
 
@@ -199,7 +207,12 @@ impl Lister<'_> {
         };
         let bytes_width =
             self.rows.iter().map(|row| bytes(row).len()).max().unwrap_or(0) + usize::from(detail.bytes);
-        let margin = Margin::new(self.measure, "offset", self.rows.iter().map(|row| &row.figures));
+        let margin = Margin::new(
+            (self.measure, self.annotation),
+            "offset",
+            self.rows.iter().map(|row| &row.figures),
+            width,
+        );
         margin.write_titles(output)?;
         for (row, gutter) in self.rows.iter().zip(gutters) {
             margin.write(&row.figures, output)?;

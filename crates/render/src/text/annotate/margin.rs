@@ -3,88 +3,128 @@
 use std::io::{self, Write};
 
 use anstyle::Style;
-use dwell_analysis::annotate::Annotation;
+use dwell_analysis::annotate::{Annotation, Counts, EXECUTIONS, MISSES};
 use dwell_analysis::{Measure, Weight};
+use dwell_profile::Unit;
 use unicode_width::UnicodeWidthStr;
 
-use crate::numbers::{count, quantity};
+use crate::numbers::{compact, count, quantity};
 use crate::text::{DIM, heat, share_cell};
 
-const TITLES: [&str; 5] = ["ticks", "self", "block", "in call", ""];
-
-/// The figures of one row: ticks, self share, the block's share, the cost under a call, and the position.
-#[derive(Default)]
-pub(super) struct Figures([(String, Style); 5]);
+/// From this width, counts are written in full.
+const FULL_FROM_WIDTH: usize = 120;
 
 /// What a row costs.
 #[derive(Default)]
-pub(super) struct Costs {
+pub(super) struct Figures {
     pub own: Weight,
+    /// The self cost of the block that it begins.
     pub block: Weight,
     pub under_call: u64,
+    pub counts: Counts,
+    /// How often a branch jumps, as a share.
+    pub taken: Option<f64>,
+    /// Its offset or its line number.
+    pub position: String,
 }
 
-impl Figures {
-    pub fn new(measure: &Measure, annotation: &Annotation, costs: Costs, position: String) -> Self {
-        let (metric, row) = (measure.metric(), &annotation.row);
-        let unless_zero = |value: u64, text: String| if value == 0 { String::new() } else { text };
-        let ticks = if metric.exact {
-            quantity(costs.own.value, &metric.unit)
-        } else {
-            count(costs.own.observations)
-        };
-        let call_share = costs.under_call as f64 / row.inclusive.value.max(1) as f64;
-        Self([
-            (unless_zero(costs.own.value, ticks), Style::new()),
-            share_cell(costs.own, row.own),
-            (share_cell(costs.block, row.own).0, DIM),
-            (unless_zero(costs.under_call, quantity(costs.under_call, &metric.unit)), heat(call_share)),
-            (position, DIM),
-        ])
+type Cell = (String, Style);
+
+struct Column<'a> {
+    title: &'a str,
+    cell: Box<dyn Fn(&Figures) -> Cell + 'a>,
+}
+
+impl<'a> Column<'a> {
+    fn new(title: &'a str, cell: impl Fn(&Figures) -> Cell + 'a) -> Self {
+        Self { title, cell: Box::new(cell) }
     }
 }
 
-/// The width of each column. One that is empty throughout has none.
-pub(super) struct Margin {
-    titles: Figures,
-    widths: [usize; 5],
-}
+/// The columns that are not empty throughout, each with its width.
+pub(super) struct Margin<'a>(Vec<(Column<'a>, usize)>);
 
-impl Margin {
-    /// Fits the columns to `rows`. The last column is called `position`.
-    pub fn new<'a>(
-        measure: &Measure,
-        position: &str,
-        rows: impl Iterator<Item = &'a Figures> + Clone,
+impl<'a> Margin<'a> {
+    /// Fits the columns to `rows`, for a terminal of this `width`. The last column is called `position`.
+    pub fn new<'r>(
+        (measure, annotation): (&'a Measure, &'a Annotation),
+        position: &'a str,
+        rows: impl Iterator<Item = &'r Figures> + Clone,
+        width: usize,
     ) -> Self {
-        let mut titles = Figures(TITLES.map(|title| (title.to_owned(), DIM)));
-        position.clone_into(&mut titles.0[TITLES.len() - 1].0);
-        if measure.metric().exact {
-            "count".clone_into(&mut titles.0[0].0);
-        }
-        let widths =
-            std::array::from_fn(|column| match rows.clone().map(|row| row.0[column].0.width()).max() {
-                None | Some(0) => 0,
-                Some(widest) => widest.max(titles.0[column].0.width()),
-            });
-        Self { titles, widths }
+        let mut columns =
+            columns(measure, annotation, if width >= FULL_FROM_WIDTH { count } else { compact });
+        columns.push(Column::new(position, |row| (row.position.clone(), DIM)));
+        let fit = |column: Column<'a>| {
+            let widest = rows.clone().map(|row| (column.cell)(row).0.width()).max().filter(|&it| it > 0)?;
+            let width = widest.max(column.title.width());
+            Some((column, width))
+        };
+        Self(columns.into_iter().filter_map(fit).collect())
     }
 
     pub fn width(&self) -> usize {
-        self.widths.iter().filter(|&&width| width > 0).map(|width| width + 1).sum()
+        self.0.iter().map(|(_, width)| width + 1).sum()
     }
 
     /// Writes an empty line, then the titles.
     pub fn write_titles(&self, output: &mut impl Write) -> io::Result<()> {
-        let mut line = Vec::new();
-        self.write(&self.titles, &mut line)?;
-        writeln!(output, "\n{}", String::from_utf8_lossy(&line).trim_end())
+        let titles: Vec<_> =
+            self.0.iter().map(|(Column { title, .. }, width)| format!("{title:>width$}")).collect();
+        writeln!(output, "\n{DIM}{}{DIM:#}", titles.join(" "))
     }
 
     pub fn write(&self, figures: &Figures, output: &mut impl Write) -> io::Result<()> {
-        let columns = figures.0.iter().zip(self.widths).filter(|&(_, width)| width > 0);
-        columns
-            .into_iter()
-            .try_for_each(|((text, style), width)| write!(output, "{style}{text:>width$}{style:#} "))
+        self.0.iter().try_for_each(|(column, width)| {
+            let (text, style) = (column.cell)(figures);
+            write!(output, "{style}{text:>width$}{style:#} ")
+        })
+    }
+}
+
+/// Every column but the position. `spell` writes a count.
+fn columns<'a>(
+    measure: &'a Measure,
+    annotation: &'a Annotation,
+    spell: fn(u64) -> String,
+) -> Vec<Column<'a>> {
+    let (metric, whole) = (measure.metric(), &annotation.row);
+    let amount = move |value: u64, unit: &Unit| match unit {
+        _ if value == 0 => String::new(),
+        Unit::Count | Unit::Other(_) => spell(value),
+        Unit::Nanoseconds | Unit::Bytes => quantity(value, unit),
+    };
+    let shows_executions = metric.exact && EXECUTIONS.contains(&&*metric.name);
+    let first = match metric.exact {
+        true => Column::new("count", move |row| (amount(row.own.value, &metric.unit), Style::new())),
+        false => Column::new("ticks", move |row| {
+            (if row.own.value == 0 { String::new() } else { count(row.own.observations) }, Style::new())
+        }),
+    };
+    let mut columns = vec![first, Column::new("self", |row| share_cell(row.own, whole.own))];
+    if annotation.counts.is_none() {
+        columns.push(Column::new("block", |row| (share_cell(row.block, whole.own).0, DIM)));
+    }
+    columns.push(Column::new("in call", move |row| {
+        let share = row.under_call as f64 / whole.inclusive.value.max(1) as f64;
+        (amount(row.under_call, &metric.unit), heat(share))
+    }));
+    if !shows_executions {
+        columns.push(Column::new("runs", move |row| (amount(row.counts.executions, &Unit::Count), DIM)));
+    }
+    columns.push(Column::new("taken", |row| (row.taken.map(taken_share).unwrap_or_default(), Style::new())));
+    let others = MISSES.iter().enumerate().filter(|(_, miss)| miss.name != metric.name);
+    columns.extend(others.map(|(kind, miss)| {
+        Column::new(miss.short, move |row| (amount(row.counts.misses[kind], &Unit::Count), DIM))
+    }));
+    columns
+}
+
+/// A whole percentage, in which 0 and 100 mean never and always.
+fn taken_share(share: f64) -> String {
+    match share * 100.0 {
+        percent if percent > 0.0 && percent < 1.0 => "<1%".to_owned(),
+        percent if percent > 99.0 && percent < 100.0 => ">99%".to_owned(),
+        percent => format!("{percent:.0}%"),
     }
 }

@@ -8,13 +8,13 @@ mod source;
 use std::io::{self, Write};
 
 use dwell_analysis::Measure;
-use dwell_analysis::annotate::Annotation;
+use dwell_analysis::annotate::{Annotation, MISSES};
 
 pub use self::instructions::instructions;
 pub use self::source::source_lines;
 use super::{BOLD, DIM, heading, place};
 use crate::names::{keep_start, shorten};
-use crate::numbers::{counted, percent, quantity};
+use crate::numbers::{count, counted, percent, quantity};
 
 /// How much a listing shows.
 #[derive(Clone, Copy, Debug, Default)]
@@ -55,6 +55,13 @@ fn write_head(
             false => format!(" in {}", counted(row.own.observations, "tick")),
         };
         writeln!(output, "self {}{ticks}; with its calls {}", amount(row.own), amount(row.inclusive))?;
+    }
+    let misses = annotation.counts.iter().flat_map(|counts| MISSES.iter().zip(counts.misses));
+    let misses = misses.filter(|(miss, _)| miss.is_in(profile));
+    let facts = misses.map(|(miss, misses)| format!("{} {}", count(misses), miss.name));
+    let facts = row.calls.map(|calls| counted(calls, "call")).into_iter().chain(facts);
+    for line in super::flow(facts, 0, width).iter().filter(|line| !line.is_empty()) {
+        writeln!(output, "{line}")?;
     }
     Ok(())
 }

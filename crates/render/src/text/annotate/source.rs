@@ -8,7 +8,7 @@ use dwell_analysis::annotate::{Annotation, Section, SourceLine, Stretch};
 use dwell_analysis::names::without_parameters;
 use dwell_analysis::source::Sources;
 
-use super::margin::{Costs, Figures, Margin};
+use super::margin::{Figures, Margin};
 use super::{Detail, write_head};
 use crate::names::keep_start;
 use crate::numbers::counted;
@@ -48,10 +48,10 @@ pub fn source_lines(
             BOLD,
         ));
         for stretch in stretches {
-            rows.extend(stretch_rows(measure, annotation, section, sources, stretch));
+            rows.extend(stretch_rows(annotation, section, sources, stretch));
         }
     }
-    let margin = Margin::new(measure, "line", rows.iter().map(|(figures, ..)| figures));
+    let margin = Margin::new((measure, annotation), "line", rows.iter().map(|(figures, ..)| figures), width);
     margin.write_titles(output)?;
     for (figures, text, style) in &rows {
         margin.write(figures, output)?;
@@ -68,7 +68,6 @@ pub fn source_lines(
 }
 
 fn stretch_rows(
-    measure: &Measure,
     annotation: &Annotation,
     section: &Section,
     sources: &Sources,
@@ -77,16 +76,17 @@ fn stretch_rows(
     let cost_of = |number: usize| section.lines.get(&u32::try_from(number).ok()?).copied();
     if !shown {
         let own = range.clone().filter_map(cost_of).map(|line| line.own).sum();
-        let figures = Figures::new(measure, annotation, Costs { own, ..Costs::default() }, String::new());
+        let counts = range.clone().filter_map(cost_of).map(|line| line.counts).sum();
+        let figures = Figures { own, counts, ..Figures::default() };
         return vec![(figures, format!("⋯ {}", counted(range.len() as u64, "line")), DIM)];
     }
     let row = |number: usize| {
         let (cost, text) = (cost_of(number), sources.line(Some(section.file), number as u32));
-        let SourceLine { own, inclusive } = cost.or(text.map(|_| SourceLine::default()))?;
-        let costs = Costs { own, under_call: inclusive.value - own.value, ..Costs::default() };
+        let SourceLine { own, inclusive, counts } = cost.or(text.map(|_| SourceLine::default()))?;
+        let (under_call, position) = (inclusive.value - own.value, number.to_string());
         let text = text.unwrap_or_default().replace('\t', TAB);
         Some((
-            Figures::new(measure, annotation, costs, number.to_string()),
+            Figures { own, under_call, counts, position, ..Figures::default() },
             text,
             heat(own.fraction_of(annotation.row.own)),
         ))

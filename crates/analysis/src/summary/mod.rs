@@ -4,6 +4,8 @@
 //! Waits are ranked by the longest time that one thread spent in them, so that a pool of idle threads
 //! counts no more than one.
 
+mod counted;
+
 use std::cmp::Reverse;
 
 use dwell_profile::{Activity, FunctionId, Metric, Module, Profile, Run, StackId, StateId, ThreadId, marker};
@@ -52,6 +54,8 @@ const STARTERS: [&str; 9] = [
 pub struct HotPath {
     /// Its share of all CPU time, with the kernel's work on its behalf.
     pub share: Share,
+    /// How often it was called, in a counted profile. Its share is then one of all instructions.
+    pub calls: Option<u64>,
     /// The function, then the callers that account for at least half of that time.
     pub path: Vec<String>,
 }
@@ -70,7 +74,7 @@ pub struct Wait {
 }
 
 /// The answer that follows a recording.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Summary {
     /// What was run.
     pub run: Run,
@@ -80,6 +84,8 @@ pub struct Summary {
     pub runnable: u64,
     /// How many samples found a thread running.
     pub cpu_samples: u64,
+    /// In a counted profile, which has no times, each exact metric with its total.
+    pub counts: Vec<(Metric, u64)>,
     /// How many threads were seen.
     pub threads: usize,
     /// How many processes were seen.
@@ -95,8 +101,13 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// Summarizes a profile that has the `wall` and `cpu` metrics.
+    /// Summarizes a profile that has the `wall` and `cpu` metrics, or else `instructions`.
     pub fn new(profile: &Profile) -> Option<Self> {
+        Self::of_times(profile).or_else(|| counted::summarize(profile))
+    }
+
+    /// Summarizes a profile that has the `wall` and `cpu` metrics.
+    pub fn of_times(profile: &Profile) -> Option<Self> {
         let (wall, cpu) =
             (profile.metric(Metric::WALL)?, Measure::new(profile, profile.metric(Metric::CPU)?));
         let (waits, idle) = waits(&Measure::new(profile, wall));
@@ -105,17 +116,24 @@ impl Summary {
             .samples()
             .filter(|(sample, _)| profile.states[sample.state].activity == Activity::Runnable);
         Some(Self {
-            run: profile.run.clone(),
             cpu: cpu.total.value,
             runnable: runnable.map(|(_, weight)| weight.value).sum(),
             cpu_samples: cpu.total.observations,
-            threads: profile.threads.iter().map(|thread| thread.tid).collect::<FxHashSet<_>>().len(),
-            processes: profile.processes.iter().map(|process| process.pid).collect::<FxHashSet<_>>().len(),
             hot: hot_paths(&cpu),
             waits,
             idle_threads: idle.len(),
             gaps: active.gaps(),
+            ..Self::of_run(profile)
         })
+    }
+
+    fn of_run(profile: &Profile) -> Self {
+        Self {
+            run: profile.run.clone(),
+            threads: profile.threads.iter().map(|thread| thread.tid).collect::<FxHashSet<_>>().len(),
+            processes: profile.processes.iter().map(|process| process.pid).collect::<FxHashSet<_>>().len(),
+            ..Self::default()
+        }
     }
 }
 
@@ -219,8 +237,11 @@ fn hot_paths(cpu: &Measure) -> Vec<HotPath> {
     let mut groups: Vec<_> =
         leaves.into_iter().take(HOT_PATHS).flat_map(|leaf| split(leaf, 1, major)).collect();
     groups.sort_by_cached_key(|group| Reverse(weight_of(group).value));
-    let hot_path =
-        |group: Paths| HotPath { share: cpu.share(weight_of(&group)), path: main_path(profile, group) };
+    let hot_path = |group: Paths| HotPath {
+        share: cpu.share(weight_of(&group)),
+        calls: None,
+        path: main_path(profile, group),
+    };
     groups.into_iter().take(HOT_PATHS).map(hot_path).filter(|hot| hot.share.share >= NOTABLE_SHARE).collect()
 }
 
