@@ -20,6 +20,7 @@ use dwell_profile::{MetricId, Profile};
 
 pub use frame::draft::Draft;
 pub use frame::error::{Error, Place, Result};
+pub use frame::executed::Executed;
 pub use frame::input::Input;
 pub use frame::limits;
 pub use frame::lines::{Line, Lines};

@@ -30,9 +30,9 @@ enum Format {
     Folded,
     /// For KCachegrind and callgrind_annotate
     Callgrind,
-    /// Branch counts from `dwell count`, for llvm-bolt
+    /// Branch counts from `dwell count`, for `llvm-bolt -pa -data=FILE`
     Bolt,
-    /// Counts from `dwell count`, for clang's sample-based optimization
+    /// Counts from `dwell count`, for `clang -fprofile-sample-use=FILE`
     LlvmSample,
 }
 
@@ -53,6 +53,10 @@ pub fn run(args: &Args) -> Result<()> {
     }
     // Most formats have no place for it, and the user must still learn that a file was damaged.
     profile.notes.iter().filter(|note| note.about.is_none()).for_each(|note| output::say(&note.text));
+    if matches!(args.format, Format::Bolt | Format::LlvmSample) && binary.is_none() {
+        let module = dwell_formats::Executed::new(&profile, None)?.module;
+        output::say(&format!("these are the counts of {}; --binary chooses another", module.path));
+    }
     measure.stand_in().inspect(|text| output::say(text));
     output::write_data(args.output.as_deref(), |output| match args.format {
         Format::Pprof => pprof::write(&profile, options, output),

@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 use super::gather::{Entry, Gathered, Position, Site, Values, add};
 use super::{INCLUSIVE, SIGNATURE, UNCOUNTED, UNKNOWN};
 use crate::WriteOptions;
+use crate::frame::executed;
 
 /// How the `creator:` line of dwell's own files begins.
 pub(super) const CREATOR: &str = "dwell";
@@ -19,9 +20,7 @@ pub fn write(profile: &Profile, options: WriteOptions, output: &mut dyn Write) -
     let mut totals = vec![0; gathered.metrics.len()];
     sites().for_each(|(_, site)| add(&mut totals, site.own.iter().copied()));
     let has_addresses = sites().any(|(position, _)| position.address != 0);
-    let is_executions =
-        |&id: &_| profile.metrics[id].name == Metric::INSTRUCTIONS || profile.metrics[id].name == "Ir";
-    let executions = gathered.metrics.iter().position(is_executions);
+    let executions = gathered.metrics.iter().position(|&id| Some(id) == executed::executions(profile));
     let defined = FxHashSet::default();
     let mut writer = Writer { profile, gathered: &gathered, has_addresses, executions, defined, output };
     writer.header()?;

@@ -2,6 +2,7 @@
 
 pub mod draft;
 pub mod error;
+pub mod executed;
 pub mod input;
 pub mod limits;
 pub mod lines;
