@@ -5,8 +5,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { after, before, test } from "node:test";
 import { setTimeout } from "node:timers/promises";
-import { deflateSync, inflateSync } from "node:zlib";
-import { Folder, cellsOf, follow, launch, openTab, visit } from "./support.js";
+import { Folder, launch, openTab, visit } from "./support.js";
 
 const MARKUP = "</script><img/src=x/onerror=alert(1)>";
 const SOURCE = `#include <time.h>
@@ -48,7 +47,7 @@ test("the command says when the page holds source, and --no-source leaves it out
   assert.doesNotMatch(folder.dwell(["view", "--no-source"]).stderr, /source/);
   await visit(browser, folder.file("profile.html"), async (page) => {
     await openTab(page, "Source");
-    assert.match(await page.locator(".gaps").textContent(), /--no-source/);
+    assert.match(await page.locator(".code .gaps").textContent(), /--no-source/);
   });
 });
 
@@ -104,25 +103,6 @@ test("the page's policy refuses requests and markup", async () => {
       /TrustedHTML/,
     );
     assert.ok(complaints.splice(0).some((text) => text.includes("Content Security Policy")));
-  });
-});
-
-test("views and controls follow from what the profile holds", async () => {
-  const page = folder.dwell(["view", "-o", "-"]).stdout.replace(/(?<=id="tables">)[^<]+/, (packed) => {
-    const tables = JSON.parse(inflateSync(Buffer.from(packed, "base64")).toString());
-    Object.assign(tables, { hasStacks: false, graphs: [null, null] });
-    tables.run.timed = false;
-    Object.assign(tables.metrics[0], { name: "alloc-bytes", unit: "bytes", exact: true });
-    return deflateSync(JSON.stringify(tables)).toString("base64");
-  });
-  writeFileSync(folder.file("counts.html"), page);
-  await visit(browser, folder.file("counts.html"), async (page) => {
-    assert.deepEqual(await page.getByRole("tab").allTextContents(), ["Overview", "Table", "Source"]);
-    assert.ok(await page.getByLabel("Timeline").isHidden());
-    await follow(page, { view: "table" });
-    const [[, interval, amount]] = await cellsOf(page, "Residency");
-    assert.equal(interval, "");
-    assert.match(amount, /^[\d.]+ [KMG]iB$/);
   });
 });
 

@@ -2,7 +2,6 @@
 
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
-import { GROUPINGS } from "../../crates/render/page/state.js";
 import { Sums } from "../../crates/render/page/sums/sums.js";
 import { Folder, cellsOf, follow, launch, percent, visit } from "./support.js";
 
@@ -66,9 +65,11 @@ function assertSameRows(actual, expected, words) {
 for (const name of ["sqlite", "phases"]) {
   test(`every row of every grouping equals report --json under random filters: ${name}`, async () => {
     const sums = new Sums(await folder.unpack(`${name}.html`));
+    const { groupings } = sums.profile;
+    assert.equal(groupings.length, 7);
     let compared = 0;
     for (let round = 0; round < 140; round++) {
-      const [{ filter, flags }, by] = [randomFilter(sums.profile), GROUPINGS[round % GROUPINGS.length]];
+      const [{ filter, flags }, by] = [randomFilter(sums.profile), groupings[round % groupings.length]];
       const words = ["report", `${name}.dwell`, "--limit=0", `--by=${by}`, ...flags];
       const [report, measure] = [folder.json(words), sums.measure(filter)];
       assert.deepEqual(

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
-import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { copyFileSync, existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
@@ -73,6 +73,24 @@ export class Folder {
    */
   recordPhases(name, seconds) {
     this.dwell(["record", "-q", "-o", name, "--", workload("shares"), "phases", String(seconds)]);
+  }
+
+  /**
+   * Runs another program, which must succeed.
+   * @param {string} line Its words have no spaces.
+   */
+  run(line) {
+    const [program, ...words] = line.split(" ");
+    execFileSync(program, words, { cwd: this.path, stdio: "pipe" });
+  }
+
+  /**
+   * Builds a program of the views' tests.
+   * @param {string} name
+   */
+  build(name) {
+    copyFileSync(join(ROOT, `crates/dwell/tests/views/programs/${name}.c`), this.file(`${name}.c`));
+    this.run(`cc -O1 -g -pthread ${name}.c -o ${name}`);
   }
 
   /**

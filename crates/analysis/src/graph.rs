@@ -125,10 +125,7 @@ fn chains_among(
         let (mut reached, mut frontier) = (FxHashSet::from_iter([function]), BinaryHeap::new());
         for &(caller, call) in &callers[function] {
             match positions[caller] {
-                Some(from) => {
-                    found.push(((Some(from), to), call));
-                    reached.insert(caller);
-                }
+                Some(from) => found.push(((Some(from), to), call)),
                 None => frontier.push((call.cost.inclusive.value, caller)),
             }
         }
@@ -143,7 +140,9 @@ fn chains_among(
                 (true, Some(from)) => {
                     let inclusive = measure.total.part(width.min(open));
                     let cost = Residency { inclusive, ..Residency::default() };
-                    found.push(((Some(from), to), CallCost { cost, ..CallCost::default() }));
+                    if callers[function].iter().all(|&(direct, _)| direct != caller) {
+                        found.push(((Some(from), to), CallCost { cost, ..CallCost::default() }));
+                    }
                     open -= inclusive.value;
                 }
                 (true, None) => frontier.extend(

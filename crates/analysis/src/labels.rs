@@ -5,7 +5,7 @@ use dwell_profile::{Process, ProcessId, Profile, Table};
 use crate::{Data, Error, names};
 
 /// Stands for the value of a label that a process does not have.
-pub(crate) const UNLABELLED: &str = "[no label]";
+pub const UNLABELLED: &str = "[no label]";
 
 /// The value that a process has for `key`.
 pub(crate) fn value<'p>(process: &'p Process, key: &str) -> Option<&'p str> {

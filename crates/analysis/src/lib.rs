@@ -16,7 +16,7 @@ mod filter;
 pub mod focus;
 mod gaps;
 pub mod graph;
-mod labels;
+pub mod labels;
 mod lacks;
 mod measure;
 pub mod memory;

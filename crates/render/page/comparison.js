@@ -18,11 +18,12 @@ export function comparing(context) {
   if (!state.compare) return { text: "" };
   if (context.isNarrowed)
     return { text: "Not compared: a range or a thread of this run has no match in the other." };
+  const { metric } = context.measure.filter;
   const found = profile.comparison?.cases.find(
-    (next) => next.metric === state.metric && next.state === state.state,
+    (next) => next.metric === metric && next.state === state.state,
   );
   if (!found) return { text: "Not compared: there is no comparison for this metric and state." };
-  return { found, text: describeChange(found.total, profile.metrics[state.metric].unit) };
+  return { found, text: describeChange(found.total, profile.metrics[metric].unit) };
 }
 
 /**

@@ -20,7 +20,14 @@ import { Sums } from "./sums/sums.js";
  * @property {(profile: Profile) => boolean} fits Whether the profile holds what the view needs.
  * @property {(context: Context) => Part} create
  * @property {boolean} [searches]
+ * @property {boolean} [needsStacks] For a metric without stacks it shows the first that has them.
  */
+
+/** @param {Profile} profile */
+export const hasStacks = ({ metrics }) => metrics.some((metric) => metric.hasStacks);
+
+/** Whether anything says who calls whom. @param {Profile} profile */
+export const hasCallers = (profile) => hasStacks(profile) || profile.arcs.frame.length > 0;
 
 /** The profile as the reader has filtered it, and what is selected in it. */
 export class Context {
@@ -32,6 +39,8 @@ export class Context {
     this.profile = profile;
     this.sums = new Sums(profile);
     this.store = new Store(this.sums, changed);
+    /** Whether the open view needs stacks. */
+    this.needsStacks = false;
   }
 
   get state() {
@@ -39,7 +48,18 @@ export class Context {
   }
 
   get measure() {
-    return this.sums.measure(this.state);
+    const { profile, state } = this;
+    const standsIn = this.needsStacks && !profile.metrics[state.metric].hasStacks;
+    const metric = standsIn ? profile.metrics.findIndex(({ hasStacks }) => hasStacks) : state.metric;
+    return this.sums.measure({ ...state, metric });
+  }
+
+  /**
+   * How often a function was called, or 0 if that is not known.
+   * @param {Focus} focus
+   */
+  calls({ by, key }) {
+    return (by === "function" && this.sums.entries(this.measure)?.[key]) || 0;
   }
 
   /** Whether a range of time or some threads are chosen. */

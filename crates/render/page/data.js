@@ -2,7 +2,6 @@
 
 /**
  * @typedef {{text: string, marker: string | null, share: number | null}} Gap
- * @typedef {{name: string, unit: string, exact: boolean, gaps: Gap[]}} Metric
  * @typedef {{name: string, label: string, module: number, file: number, line: number}} FunctionEntry
  * @typedef {{name: string, id: number, process: number, busy: number}} Thread
  * @typedef {{longest: number, threads: number, call: string | null, path: string[]}} Wait
@@ -10,6 +9,16 @@
  * @typedef {[before: number, after: number, verdict: string]} Change
  * @typedef {[name: string, depth: number, extent: number, change: Change]} ChangedPath
  * @typedef {{name: string, label: string, module: string, inclusive: Change, own: Change}} ChangedFunction
+ */
+
+/**
+ * @typedef {object} Metric
+ * @property {string} name
+ * @property {string} unit
+ * @property {boolean} exact
+ * @property {boolean} hasStacks Without them, a sample is one location, and arcs give the rest.
+ * @property {string | null} role `executions`, `calls`, or the name of a kind of miss.
+ * @property {Gap[]} gaps
  */
 
 /**
@@ -32,6 +41,7 @@
  * @property {string[]} mnemonics
  * @property {string[]} operands
  * @property {(number | null)[]} jumps
+ * @property {number[]} branches 1 for a conditional branch.
  * @property {[id: number, file: number, line: number][][]} frames The host, then what is inlined into it.
  * @property {string[]} arrows The gutter, in box-drawing characters.
  */
@@ -59,14 +69,19 @@
  * @typedef {object} Tables
  * @property {Run} run
  * @property {string} filters The flags that narrowed the profile before it went into the page.
- * @property {boolean} hasStacks
+ * @property {string[]} groupings What the table's rows can stand for.
+ * @property {boolean} hasJumps
+ * @property {[name: string, short: string][]} misses The kinds that were simulated.
+ * @property {[bound: number, count: number, bytes: number][]} sizes Those with the same bound add up.
+ * @property {string} returningCalls Why a file's or a module's total may be too large without stacks.
+ * @property {string} unlabelled The value of a label that a process does not have.
  * @property {string} noSource The name for code that has no file.
  * @property {number} firstMetric
  * @property {Metric[]} metrics
  * @property {string[]} modules
  * @property {string[]} files
  * @property {FunctionEntry[]} functions
- * @property {{name: string, id: number}[]} processes
+ * @property {{name: string, id: number, labels: [key: string, value: string][]}[]} processes
  * @property {Thread[]} threads
  * @property {{name: string, activity: string, call: string | null}[]} states
  * @property {(Graph | null)[]} graphs One for each metric.
@@ -105,7 +120,28 @@
  * @property {Float64Array | undefined} lengths How long each lasts, if the profile has wall time.
  */
 
-/** @typedef {Tables & {frames: Frames, tree: Tree, samples: Samples, span: [number, number]}} Profile */
+/**
+ * @typedef {object} Calls What a counted profile has in place of stacks. A thread of -1 is any.
+ * @property {{frame: Int32Array, callee: Int32Array, thread: Int32Array, calls: Float64Array, values: Float64Array[]}} arcs
+ *   Each starts at the innermost frame of a location.
+ * @property {{function: Int32Array, thread: Int32Array, values: Float64Array[]}} totals
+ * @property {Int32Array} cycles For each function, one that stands for all that it leads to and is reached from.
+ * @property {{instruction: Int32Array, thread: Int32Array, taken: Float64Array}} jumps
+ */
+
+/**
+ * @typedef {object} Memory The snapshots, in order of time.
+ * @property {Float64Array} time
+ * @property {Float64Array} resident
+ * @property {Float64Array} mapped
+ * @property {number[]} starts Where each one's holders begin, and where the last one's end.
+ * @property {Int32Array} stack A position in the tree's `leaves`, for each holder.
+ * @property {Float64Array} bytes
+ */
+
+/**
+ * @typedef {Tables & Calls & {frames: Frames, tree: Tree, samples: Samples, memory: Memory, span: [number, number]}} Profile
+ */
 
 /** Reads columns of LEB128 numbers. */
 class Reader {
@@ -146,6 +182,13 @@ class Reader {
 
   numbers() {
     return this.fill(new Float64Array(this.length()), 0);
+  }
+
+  /** Reads lengths, and returns where each stretch starts and where the last one ends. */
+  starts() {
+    const starts = [0];
+    this.ids().forEach((count, at) => starts.push(starts[at] + count));
+    return starts;
   }
 }
 
@@ -230,11 +273,31 @@ export async function unpack(packedTables, packedColumns) {
     instruction: read.ids(-1),
   };
   const tree = growTree(read.ids(), read.ids());
-  const starts = [0];
-  read.ids().forEach((count, thread) => starts.push(starts[thread] + count));
+  const starts = read.starts();
   const [stack, state, observations, time] = [read.ids(), read.ids(), read.numbers(), read.numbers()];
-  const values = tables.metrics.map(() => read.numbers());
+  const readValues = () => tables.metrics.map(() => read.numbers());
+  const values = readValues();
   const lengths = values[tables.metrics.findIndex((metric) => metric.name === "wall")];
   const samples = { starts, stack, state, observations, time, values, lengths };
-  return { ...tables, frames, tree, samples, span: accumulateTimes(samples) };
+  const calls = {
+    arcs: {
+      frame: read.ids(),
+      callee: read.ids(),
+      thread: read.ids(-1),
+      calls: read.numbers(),
+      values: readValues(),
+    },
+    totals: { function: read.ids(), thread: read.ids(-1), values: readValues() },
+    cycles: read.ids(),
+    jumps: { instruction: read.ids(), thread: read.ids(-1), taken: read.numbers() },
+  };
+  const memory = {
+    time: read.numbers(),
+    resident: read.numbers(),
+    mapped: read.numbers(),
+    starts: read.starts(),
+    stack: read.ids(),
+    bytes: read.numbers(),
+  };
+  return { ...tables, ...calls, frames, tree, samples, memory, span: accumulateTimes(samples) };
 }

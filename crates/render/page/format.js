@@ -18,6 +18,16 @@ function scaled(value, step, units) {
 export const count = (value) => value.toFixed(0).replace(/\B(?=(\d{3})+$)/g, ",");
 
 /**
+ * A whole number in at most four characters, such as `3.4M`.
+ * @param {number} value
+ */
+export function compact(value) {
+  let [amount, prefix] = [value, ""];
+  for (const next of "kMGTPE") if (amount >= 999.5) [amount, prefix] = [amount / 1000, next];
+  return `${amount.toFixed(Number(prefix !== "" && amount < 9.95))}${prefix}`;
+}
+
+/**
  * @param {number} value
  * @param {string} noun
  */

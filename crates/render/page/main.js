@@ -2,7 +2,8 @@
 
 import { Context } from "./context.js";
 import { unpack } from "./data.js";
-import { button, html } from "./parts/dom.js";
+import { notes } from "./parts/cells.js";
+import { button, fill, html } from "./parts/dom.js";
 import { footer } from "./parts/footer.js";
 import { keySheet, listenForKeys } from "./parts/keys.js";
 import { timeline } from "./parts/timeline.js";
@@ -10,6 +11,7 @@ import { toolbar } from "./parts/toolbar.js";
 import { butterfly } from "./views/butterfly.js";
 import { flame } from "./views/flame.js";
 import { graph } from "./views/graph.js";
+import { memory } from "./views/memory.js";
 import { overview } from "./views/overview.js";
 import { samples } from "./views/samples.js";
 import { source } from "./views/source.js";
@@ -19,7 +21,7 @@ import { tree } from "./views/tree.js";
 /** @import { Part, View } from "./context.js" */
 /** @import { Profile } from "./data.js" */
 
-const VIEWS = [overview, flame, table, tree, graph, butterfly, source, samples];
+const VIEWS = [overview, flame, table, tree, graph, butterfly, source, samples, memory];
 const PREFERS_DARK = matchMedia("(prefers-color-scheme: dark)");
 
 class Shell {
@@ -44,7 +46,8 @@ class Shell {
       if (key === "Escape" || key === "Enter") this.focusView();
     });
     this.nothing = html("p", "empty");
-    this.main = html("main", { role: "tabpanel" }, this.nothing);
+    this.standIn = html("div", "gaps");
+    this.main = html("main", { role: "tabpanel" }, this.standIn, this.nothing);
     const sheet = keySheet();
     const extras = [
       button({ "aria-label": "Light or dark", title: "Light or dark (t)" }, () => this.switchTheme(), "◐"),
@@ -89,17 +92,22 @@ class Shell {
 
   draw() {
     const { context, view, opened } = this;
-    const { state, measure } = context;
+    context.needsStacks = Boolean(view.needsStacks);
+    const { state, measure, profile } = context;
+    const standsIn = measure.metric.hasStacks && profile.metrics.some(({ hasStacks }) => !hasStacks);
+    this.standIn.hidden = !standsIn || view === overview;
+    fill(this.standIn, notes(measure.metric.gaps.filter(({ marker }) => marker === null)));
     const isEmpty = measure.total.value === 0;
     const hadFocus = document.activeElement;
     this.tabs.forEach((tab, at) => (tab.ariaSelected = String(this.views[at] === view)));
     this.search.hidden = !view.searches;
     if (this.search.value !== state.search) this.search.value = state.search;
+    document.body.dataset.unit = ["ns", "bytes"].includes(measure.metric.unit) ? "scaled" : "whole";
     this.parts.forEach((part) => part.draw());
     const part = opened.get(view) ?? view.create(context);
     if (!opened.has(view)) this.main.append(part.element);
     opened.set(view, part);
-    const shows = !isEmpty || view === overview;
+    const shows = !isEmpty || view === overview || view === memory;
     for (const other of opened.values()) other.element.hidden = other !== part || !shows;
     this.nothing.hidden = shows;
     this.nothing.textContent = `There are no ${measure.metric.name} samples here. Clear the filters or choose another metric.`;

@@ -21,10 +21,9 @@ import { CODE_GROUPINGS } from "./sums/groupings.js";
  * @property {boolean} lines The butterfly's neighbours are lines.
  * @property {boolean} compare
  * @property {number} seed It decides which samples are drawn.
+ * @property {number} moment The snapshot whose holders are shown, or -1 for the peak.
  */
 
-/** What the table can be grouped by. */
-export const GROUPINGS = [...CODE_GROUPINGS, "thread", "process", "state"];
 /** The changes that lift every filter. */
 export const UNFILTERED = { threads: [], state: "", from: 0, to: Infinity };
 /** Browsers ignore a page that rewrites its address many times a second. */
@@ -62,11 +61,12 @@ export function parse(fragment, sums) {
     search: text("search"),
     inverted: text("inverted") === "true",
     zoom: numbers(text("zoom")),
-    by: GROUPINGS.includes(text("by")) ? text("by") : "function",
+    by: profile.groupings.includes(text("by")) ? text("by") : "function",
     sort: text("sort"),
     lines: text("lines") === "true",
     compare: profile.comparison !== null && text("compare") !== "false",
     seed: numbers(text("seed"))[0] ?? 0,
+    moment: numbers(text("moment"))[0] ?? -1,
   };
 }
 

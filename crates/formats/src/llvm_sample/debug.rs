@@ -39,8 +39,8 @@ impl fmt::Display for Place {
 /// One of the functions that an instruction is in.
 pub(super) struct Scope {
     pub name: String,
-    /// Where in it the instruction or the inlined call is, unless the compiler gave that no line.
-    pub place: Option<Place>,
+    /// Where in it the instruction or the inlined call is.
+    pub place: Place,
     /// How many turns of the source's loop one execution stands for, after unrolling or vectorizing.
     pub copies: u64,
 }
@@ -110,11 +110,11 @@ impl DebugData<'_> {
             let entry = unit.entry(frame.dw_die_offset?).ok()?;
             let first = first_line(unit, entry.clone(), MOST_REFERENCES)?;
             let (base, rest) = take_component(discriminator);
-            let line = frame.location.and_then(|location| location.line).filter(|&line| line > 0);
-            let offset = line.map(|line| u64::from(line).wrapping_sub(first) as u16);
+            let line = frame.location.and_then(|location| location.line).unwrap_or(0);
+            let offset = u64::from(line).wrapping_sub(first) as u16;
             scopes.push(Scope {
                 name: frame.function?.raw_name().ok()?.replace(char::is_control, " "),
-                place: offset.map(|offset| Place { offset, discriminator: base }),
+                place: Place { offset, discriminator: base },
                 copies: take_component(rest).0.max(1),
             });
             let of_call = entry.attr_value(gimli::DW_AT_GNU_discriminator);

@@ -15,11 +15,13 @@ use dwell_profile::Profile;
 use self::debug::{DebugData, Place, Scope};
 use crate::{Error, Executed, Result, WriteOptions};
 
+const TYPICAL_INSTRUCTION_BYTES: u64 = 4;
+
 /// One function, or one inlined copy.
 #[derive(Default)]
 struct Samples {
-    /// The executions of all its instructions, by which LLVM ranks it.
-    total: u64,
+    /// The executions of all its instructions.
+    executions: u64,
     entries: u64,
     lines: BTreeMap<Place, Line>,
     inlined: BTreeMap<(Place, String), Samples>,
@@ -40,7 +42,7 @@ pub fn check(profile: &Profile, options: WriteOptions) -> Result<()> {
 /// Writes a profile that has passed [`check`].
 pub fn write(profile: &Profile, options: WriteOptions, output: &mut dyn Write) -> io::Result<()> {
     for (name, samples) in collect(profile, options).map_err(io::Error::other)? {
-        writeln!(output, "{name}:{}:{}", samples.total, samples.entries)?;
+        writeln!(output, "{name}:{}:{}", samples.total(), samples.entries)?;
         samples.write(1, output)?;
     }
     Ok(())
@@ -99,7 +101,7 @@ fn is_identifier(name: &str) -> bool {
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
-/// Counts one instruction in each of its `scopes`, and returns its line if it has one.
+/// Counts one instruction in each of its `scopes`, and returns its line if it has any scope.
 fn add<'f>(
     functions: &'f mut BTreeMap<String, Samples>,
     scopes: &[Scope],
@@ -108,18 +110,23 @@ fn add<'f>(
 ) -> Option<&'f mut Line> {
     let mut samples = functions.entry(scopes.first()?.name.clone()).or_default();
     samples.entries = samples.entries.saturating_add(entries);
-    samples.total += executions;
+    samples.executions += executions;
     for pair in scopes.windows(2) {
-        samples = samples.inlined.entry((pair[0].place?, pair[1].name.clone())).or_default();
-        samples.total += executions;
+        samples = samples.inlined.entry((pair[0].place, pair[1].name.clone())).or_default();
+        samples.executions += executions;
     }
     let innermost = scopes.last()?;
-    let line = samples.lines.entry(innermost.place?).or_default();
+    let line = samples.lines.entry(innermost.place).or_default();
     line.count = line.count.max(executions.saturating_mul(innermost.copies));
     Some(line)
 }
 
 impl Samples {
+    /// LLVM ranks functions by the bytes that they executed.
+    fn total(&self) -> u64 {
+        self.executions.saturating_mul(TYPICAL_INSTRUCTION_BYTES)
+    }
+
     fn write(&self, depth: usize, output: &mut dyn Write) -> io::Result<()> {
         for (place, Line { count, calls }) in &self.lines {
             write!(output, "{:depth$}{place}: {count}", "")?;
@@ -127,7 +134,7 @@ impl Samples {
             writeln!(output)?;
         }
         for ((place, name), samples) in &self.inlined {
-            writeln!(output, "{:depth$}{place}: {name}:{}", "", samples.total)?;
+            writeln!(output, "{:depth$}{place}: {name}:{}", "", samples.total())?;
             samples.write(depth + 1, output)?;
         }
         Ok(())

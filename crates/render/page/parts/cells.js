@@ -1,6 +1,6 @@
 // The small pieces that several views show alike.
 
-import { interval, percent, quantity } from "../format.js";
+import { count, counted, interval, percent, quantity } from "../format.js";
 import { fileName } from "../sums/groupings.js";
 import { html, sized } from "./dom.js";
 
@@ -48,11 +48,16 @@ export function describeWeight(measure, weight) {
 /**
  * @param {Measure} measure
  * @param {Cost | undefined} cost
+ * @param {number} calls
  */
-export const describeCost = (measure, cost) =>
-  cost
+export const describeCost = (measure, cost, calls) =>
+  (cost
     ? `total ${describeWeight(measure, cost.inclusive)} · self ${percent(measure.fraction(cost.own.value))}`
-    : "on none of these samples";
+    : "on none of these samples") + (calls > 0 ? ` · ${counted(calls, "call")}` : "");
+
+/** Such as `1,200×`, or nothing for none. @param {number | undefined} calls */
+export const callsFigure = (calls) =>
+  html("span", { class: "figure dim", title: "Calls" }, calls ? `${count(calls)}×` : "");
 
 /** @param {string} text */
 export const figure = (text) => html("span", "figure", text);
@@ -101,6 +106,20 @@ export function named(context, subject) {
   const text = context.sourceLine(subject.file, subject.line)?.trim();
   return html("span", "spaced", label(host), dim(subject.label), text && html("code", "", text));
 }
+
+/**
+ * A function, then its callers from the nearest.
+ * @param {Context} context
+ * @param {number} id
+ * @param {number[]} callers
+ */
+export const calledBy = ({ profile: { functions } }, id, callers) =>
+  html(
+    "span",
+    "spaced",
+    label(functions[id]),
+    dim(callers.map((caller) => `← ${functions[caller].label}`).join(" ")),
+  );
 
 /** @param {Gap[]} gaps */
 export const notes = (gaps) =>

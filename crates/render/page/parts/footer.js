@@ -35,7 +35,7 @@ export function footer(context, views) {
     const selected = context.subject(selection);
     const [cost] = sums.holding(selection).sum(measure);
     fill(subject, [named(context, selected), selection.by === "function" && dim(selected.module)]);
-    figures.textContent = describeCost(measure, cost);
+    figures.textContent = describeCost(measure, cost, context.calls(selection));
   };
   return { element: html("footer", "", subject, figures, ...actions, clear), draw };
 }

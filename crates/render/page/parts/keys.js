@@ -6,7 +6,7 @@ import { html } from "./dom.js";
 /** @import { Context, View } from "../context.js" */
 
 const SHEET = [
-  ["1 … 8", "Open a view"],
+  ["1 … 9", "Open a view"],
   ["↑ ↓ ← →", "Move through rows, frames and branches"],
   ["Enter", "Zoom into a frame, or follow a row"],
   ["/", "Search by text or regular expression"],

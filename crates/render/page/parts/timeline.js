@@ -14,10 +14,11 @@ const TICK_SPACING = 90;
 const KEPT_TRACKS = 64;
 
 /**
+ * The marks of a ruler of time.
  * @param {[number, number]} span
  * @param {number} width
  */
-function ticks([start, end], width) {
+export function ticks([start, end], width) {
   const least = Math.max(((end - start) * TICK_SPACING) / width, 1);
   const power = 10 ** Math.floor(Math.log10(least));
   const step = power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);

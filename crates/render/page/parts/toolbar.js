@@ -83,7 +83,7 @@ export function toolbar(context, extras) {
   );
   const draw = () => {
     const { state, measure } = context;
-    metrics.show(state.metric);
+    metrics.show(measure.filter.metric);
     states.show(state.state);
     range.show();
     reset.hidden = !context.isNarrowed && state.state === "";

@@ -220,3 +220,18 @@ export function follow(root, path) {
  */
 export const ending = (branch) =>
   branch.children().reduce((rest, child) => rest - child.extent, branch.extent);
+
+/** A path of main callers names at most this many. */
+export const MAIN_CALLERS = 4;
+
+/**
+ * The callers that account for at least half of a branch of an inverted tree, innermost first.
+ * @param {Branch} leaf
+ */
+export function mainCallers(leaf) {
+  const path = [];
+  for (let at = leaf.children()[0]; at && at.extent * 2 >= leaf.extent; at = at.children()[0]) {
+    if (path.push(at.function) === MAIN_CALLERS) break;
+  }
+  return path;
+}

@@ -33,6 +33,27 @@ export const fileName = (path) => path.slice(path.lastIndexOf("/") + 1);
 const named = (name) => ({ name, label: name, module: "", function: -1, file: -1, line: 0 });
 
 /**
+ * Each process's value of a label.
+ * @param {Profile} profile
+ * @param {string} by `label:KEY`.
+ */
+const labelValues = ({ processes, unlabelled }, by) =>
+  processes.map(({ labels }) => labels.find(([key]) => `label:${key}` === by)?.[1] ?? unlabelled);
+
+/**
+ * The key of each thread, in a grouping by thread, process or label.
+ * @param {Profile} profile
+ * @param {string} by
+ */
+export function keysOfThreads(profile, by) {
+  const values = labelValues(profile, by);
+  const keys = new Map([...new Set(values)].map((value, key) => [value, key]));
+  return profile.threads.map(({ process }, thread) =>
+    by === "thread" ? thread : by === "process" ? process : (keys.get(values[process]) ?? 0),
+  );
+}
+
+/**
  * @param {Profile} profile
  * @param {string} by
  * @returns {Grouping}
@@ -112,7 +133,9 @@ export function groupBy(profile, by) {
       return ofSamples(profile.processes.map(({ name, id }) => `${name} (${id})`));
     case "state":
       return ofSamples(profile.states.map(({ name }) => name));
-    default:
+    case "function":
       return ofFrames(() => null, ofFile);
+    default:
+      return ofSamples([...new Set(labelValues(profile, by))]);
   }
 }

@@ -2,7 +2,7 @@
 
 import { FIELDS, shareOf, weightAt } from "./weight.js";
 
-/** @import { Profile } from "../data.js" */
+/** @import { Metric, Profile } from "../data.js" */
 /** @import { Weight } from "./weight.js" */
 
 /**
@@ -27,12 +27,15 @@ export class Measure {
   /**
    * @param {Profile} profile
    * @param {Filter} filter
+   * @param {{metric: Metric, each: (add: (stack: number, value: number) => void) => void}} [given]
+   *   Values by stack, to be summed in place of the samples.
    */
-  constructor(profile, filter) {
+  constructor(profile, filter, given) {
     this.profile = profile;
     this.filter = filter;
-    this.metric = profile.metrics[filter.metric];
+    this.metric = given?.metric ?? profile.metrics[filter.metric];
     this.threads = filter.threads.length > 0 ? filter.threads : profile.threads.map((_, thread) => thread);
+    this.chosenThreads = new Set(filter.threads);
     const { state } = filter;
     this.keepsState = Uint8Array.from(profile.states, ({ activity, call }) =>
       Number(["", activity, call].includes(state)),
@@ -46,7 +49,8 @@ export class Measure {
     this.byThread = new Float64Array(profile.threads.length * FIELDS);
     this.byState = new Float64Array(profile.states.length * FIELDS);
     const ofThread = new Float64Array(this.byState.length);
-    for (const thread of this.threads) {
+    given?.each((stack, value) => (this.running[(stack + 1) * FIELDS] += value));
+    for (const thread of given ? [] : this.threads) {
       this.addThread(thread, ofThread.fill(0));
       ofThread.forEach((amount, at) => {
         this.byState[at] += amount;
@@ -56,6 +60,11 @@ export class Measure {
     const { running } = this;
     for (let at = FIELDS; at < running.length; at++) running[at] += running[at - FIELDS];
     this.total = weightAt(running, stacks);
+  }
+
+  /** @param {number} thread -1 stands for any. */
+  keepsThread(thread) {
+    return thread < 0 || this.chosenThreads.size === 0 || this.chosenThreads.has(thread);
   }
 
   /**

@@ -1,8 +1,11 @@
 // The questions that views ask of the samples. Nothing in this folder touches the DOM.
 
+import { Arcs, hostsOf } from "./arcs.js";
 import { Grower } from "./branches.js";
-import { groupBy } from "./groupings.js";
+import { countEntries, countInstructions } from "./counts.js";
+import { CODE_GROUPINGS, groupBy, keysOfThreads } from "./groupings.js";
 import { Measure } from "./measure.js";
+import { Series } from "./memory.js";
 import { Tally, costs } from "./tally.js";
 import { FIELDS } from "./weight.js";
 
@@ -65,27 +68,75 @@ export class Sums {
    */
   rows(measure, by) {
     if (by === "state") return costs(measure.byState, measure.byState);
-    if (by === "thread") return costs(measure.byThread, measure.byThread);
-    if (by === "process") {
-      const sums = new Float64Array(this.profile.processes.length * FIELDS);
-      measure.byThread.forEach((amount, at) => {
-        sums[this.profile.threads[Math.floor(at / FIELDS)].process * FIELDS + (at % FIELDS)] += amount;
-      });
+    if (!CODE_GROUPINGS.includes(by)) {
+      const [keys, sums] = [
+        keysOfThreads(this.profile, by),
+        new Float64Array(this.grouping(by).size * FIELDS),
+      ];
+      measure.byThread.forEach(
+        (amount, at) => (sums[keys[Math.floor(at / FIELDS)] * FIELDS + (at % FIELDS)] += amount),
+      );
       return costs(sums, sums);
     }
+    if (by === "function" && !measure.metric.hasStacks) return this.arcs(measure).functions;
     const tally = this.byFrame(by, () => this.grouping(by));
     return this.filtered.get([measure.filter, by], () => tally.sum(measure));
   }
 
+  /** @param {Measure} measure One without stacks. */
+  arcs(measure) {
+    return this.filtered.get([measure.filter, "arcs"], () => new Arcs(measure, this.hosts));
+  }
+
+  get hosts() {
+    return this.lasting.get(["hosts"], () => hostsOf(this.profile));
+  }
+
   /**
+   * How often each function was called, or null if the profile does not count calls.
+   * @param {Measure} measure
+   */
+  entries(measure) {
+    if (!this.profile.arcs.calls.some(Boolean)) return null;
+    return this.tallies.get([measure.filter.threads, "entries"], () => countEntries(measure, this.hosts));
+  }
+
+  /** @param {Measure} measure */
+  counts(measure) {
+    return this.tallies.get([measure.filter.threads, "counts"], () =>
+      countInstructions(measure, this.instructionCount),
+    );
+  }
+
+  get instructionCount() {
+    return this.profile.listings.reduce((count, listing) => count + listing.lengths.length, 0);
+  }
+
+  /** @param {Filter} filter */
+  memory({ threads, from, to }) {
+    const filter = { metric: 0, threads, state: "", from, to };
+    return this.filtered.get([filter, "memory"], () => new Series(this.profile, filter));
+  }
+
+  /**
+   * Sums by a key of each frame, over stacks or else over calls.
    * @param {unknown} question What identifies the keys.
    * @param {() => {keys: Int32Array, size: number}} keysOfFrames
+   * @returns {Pick<Tally, "sum" | "stacks">}
    */
   byFrame(question, keysOfFrames) {
     const { tree } = this.profile;
     return this.tallies.get(question, () => {
       const { keys, size } = keysOfFrames();
-      return new Tally(tree, size, (node) => keys[tree.frame[node]]);
+      /** @type {Tally | undefined} */
+      let known;
+      const tally = () => (known ??= new Tally(tree, size, (node) => keys[tree.frame[node]]));
+      return {
+        /** @param {Measure} measure */
+        sum: (measure) =>
+          measure.metric.hasStacks ? tally().sum(measure) : this.arcs(measure).residency(keys, size),
+        stacks: () => tally().stacks(),
+      };
     });
   }
 
@@ -116,8 +167,10 @@ export class Sums {
    * @param {Focus} focus
    * @param {string} by
    * @param {"callers" | "callees"} side
+   * @returns {Cost[]}
    */
   neighbours(measure, focus, by, side) {
+    if (!measure.metric.hasStacks) return this.neighboursByArcs(measure, focus, by, side);
     const { tree } = this.profile;
     const { frame, parent } = tree;
     const [near, { keys, size }] = [this.grouping(focus.by).keys, this.grouping(by)];
@@ -130,40 +183,64 @@ export class Sums {
   }
 
   /**
+   * An arc names the function that it calls, but no line of it.
+   * @type {Sums["neighbours"]}
+   */
+  neighboursByArcs(measure, focus, by, side) {
+    const [near, { keys }] = [this.grouping(focus.by).keys, this.grouping(by)];
+    const entered = new Int32Array(this.profile.functions.length).fill(-1);
+    this.profile.frames.inlined.forEach((inlined, frame) => {
+      if (!inlined && focus.by !== "line" && entered[this.hosts[frame]] < 0)
+        entered[this.hosts[frame]] = near[frame];
+    });
+    return this.arcs(measure).calls(({ caller, callee, frame }) => {
+      if (side === "callees") return near[caller] !== focus.key ? -1 : frame < 0 ? callee : keys[frame];
+      return (frame < 0 ? entered[callee] : near[frame]) === focus.key ? keys[caller] : -1;
+    });
+  }
+
+  /**
    * The cost of each instruction of a function, with what is inlined into it.
    * @param {Measure} measure
    * @param {number} id
    */
   instructions(measure, id) {
-    const { frames, listings } = this.profile;
+    const { frames } = this.profile;
     const tally = this.byFrame(["instructions", id], () => {
       let inside = false;
       const keys = frames.instruction.map((instruction, frame) => {
         inside = frames.function[frame] === id || (inside && frames.inlined[frame] === 1);
         return inside && !frames.inlined[frame + 1] ? instruction : -1;
       });
-      return { keys, size: listings.reduce((count, listing) => count + listing.lengths.length, 0) };
+      return { keys, size: this.instructionCount };
     });
     return tally.sum(measure);
   }
 
   /**
-   * The cost of each edge of a graph. An edge spans the functions that the graph leaves out.
+   * The cost of each edge of a graph. On stacks, an edge spans the functions that the graph leaves out.
    * @param {Measure} measure
    * @param {Graph} graph
    */
   edges(measure, { nodes, edges }) {
+    const { tree, frames, functions } = this.profile;
+    const boxOf = new Int32Array(functions.length).fill(-1);
+    nodes.forEach((node, box) => (boxOf[node.function] = box));
+    const known = new Map(edges.map(({ from, to }, edge) => [from * nodes.length + to, edge]));
+    /** @type {(from: number, to: number) => number} */
+    const edgeOf = (from, to) => (from < 0 || to < 0 ? -1 : (known.get(from * nodes.length + to) ?? -1));
+    if (!measure.metric.hasStacks) {
+      return this.arcs(measure).calls(({ caller, callee, split }) =>
+        split ? -1 : edgeOf(boxOf[frames.function[caller]], boxOf[callee]),
+      );
+    }
     const tally = this.tallies.get(["edges", measure.filter.metric], () => {
-      const { tree, frames, functions } = this.profile;
-      const boxOf = new Int32Array(functions.length).fill(-1);
-      nodes.forEach((node, box) => (boxOf[node.function] = box));
-      const edgeOf = new Map(edges.map(({ from, to }, edge) => [from * nodes.length + to, edge]));
       const nearest = new Int32Array(tree.frame.length);
       return new Tally(tree, edges.length, (node) => {
         const above = tree.parent[node] < 0 ? -1 : nearest[tree.parent[node]];
         const box = boxOf[frames.function[tree.frame[node]]];
         nearest[node] = box < 0 ? above : box;
-        return box < 0 || above < 0 ? -1 : (edgeOf.get(above * nodes.length + box) ?? -1);
+        return edgeOf(above, box);
       });
     });
     return tally.sum(measure);

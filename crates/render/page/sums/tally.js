@@ -6,7 +6,7 @@ import { FIELDS, weightAt } from "./weight.js";
 /** @import { Measure } from "./measure.js" */
 /** @import { Weight } from "./weight.js" */
 
-/** @typedef {{key: number, own: Weight, inclusive: Weight}} Cost */
+/** @typedef {{key: number, own: Weight, inclusive: Weight, calls?: number}} Cost */
 
 /** Which stacks belong to each key. That holds under any filter, so the tree is walked only once. */
 export class Tally {

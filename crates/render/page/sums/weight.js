@@ -31,6 +31,23 @@ export function weightAt(weights, index) {
 }
 
 /**
+ * A part of a weight with at most `value`, and observations in proportion.
+ * @param {Weight} whole
+ * @param {number} value
+ * @returns {Weight}
+ */
+export function partOf(whole, value) {
+  const part = Math.min(value, whole.value);
+  const fraction = part > 0 ? part / whole.value : 0;
+  return {
+    value: part,
+    observations: Math.round(whole.observations * fraction),
+    squares: whole.squares * fraction,
+    waiting: 0,
+  };
+}
+
+/**
  * A part's share with Wilson's 95% interval, at the sample size that its unequal observations amount to.
  * @param {Weight} part
  * @param {Weight} total

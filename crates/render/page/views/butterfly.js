@@ -1,6 +1,7 @@
 // What is directly above and below the selection. A click on a neighbour moves there.
 
-import { describeCost, dim, label, named, placeOf, shareBar } from "../parts/cells.js";
+import { hasCallers } from "../context.js";
+import { callsFigure, describeCost, dim, label, named, placeOf, shareBar } from "../parts/cells.js";
 import { button, choice, fill, html } from "../parts/dom.js";
 import { List } from "../parts/list.js";
 
@@ -18,12 +19,16 @@ function wing(context, name, empty) {
   const list = new List({
     name,
     empty,
-    cells: ({ key, inclusive }) => {
+    cells: ({ key, inclusive, calls }) => {
       const subject = context.subject({ by, key });
       const text = context.sourceLine(subject.file, subject.line)?.trim();
       const isOwnLine = name === "Lines" && by === "line" && subject.line > 0;
       const line = html("span", "spaced", dim(subject.label), text && html("code", "", text));
-      return [shareBar(context.measure, inclusive), isOwnLine ? line : named(context, subject)];
+      return [
+        shareBar(context.measure, inclusive),
+        isOwnLine ? line : named(context, subject),
+        ...(calls ? [callsFigure(calls)] : []),
+      ];
     },
     press: ({ key }) => context.store.go({ selection: { by, key } }),
   });
@@ -49,7 +54,7 @@ function wing(context, name, empty) {
 export const butterfly = {
   id: "butterfly",
   title: "Butterfly",
-  fits: (profile) => profile.hasStacks,
+  fits: hasCallers,
   create(context) {
     const { store, sums } = context;
     const grain = choice(
@@ -67,7 +72,7 @@ export const butterfly = {
       button({ title: "Forward (])" }, () => history.forward(), "Forward →"),
       grain.element,
     );
-    const callers = wing(context, "Callers", "Nothing calls it: stacks begin here.");
+    const callers = wing(context, "Callers", "Nothing is known to call it.");
     const callees = wing(context, "Callees", "It calls nothing on these samples.");
     const lines = wing(context, "Lines", "It is on none of these samples.");
     const body = html("div", "focus");
@@ -84,9 +89,11 @@ export const butterfly = {
         isLine
           ? button("link", () => store.go({ selection: host }), `in ${context.subject(host).label}`)
           : dim([subject.module, placeOf(context, subject)].filter(Boolean).join(" · ")),
-        html("span", "figures", describeCost(measure, cost)),
+        html("span", "figures", describeCost(measure, cost, context.calls(focus))),
       ]);
-      callers.show("Callers", by, sums.neighbours(measure, focus, by, "callers"));
+      const isUnknown = isLine && !measure.metric.hasStacks;
+      const title = isUnknown ? `Callers of ${context.subject(host).label}` : "Callers";
+      callers.show(title, by, sums.neighbours(measure, isUnknown ? host : focus, by, "callers"));
       callees.show("Callees", by, sums.neighbours(measure, focus, by, "callees"));
       if (host.key < 0) lines.show("Its functions", "function", sums.within(measure, focus, "function"));
       else lines.show(`Lines of ${context.subject(host).label}`, "line", sums.within(measure, host, "line"));

@@ -1,6 +1,7 @@
 // The flame graph: a click selects, a double click zooms.
 
 import { changedTree, comparing } from "../comparison.js";
+import { hasStacks } from "../context.js";
 import { describeChange, percent } from "../format.js";
 import { describeWeight, dim, legend, placeOf } from "../parts/cells.js";
 import { blank, button, fill, html } from "../parts/dom.js";
@@ -193,6 +194,7 @@ export const flame = {
   id: "flame",
   title: "Flame graph",
   searches: true,
-  fits: (profile) => profile.hasStacks,
+  needsStacks: true,
+  fits: hasStacks,
   create: (context) => new Flame(context),
 };

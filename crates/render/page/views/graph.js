@@ -1,6 +1,6 @@
 // The call graph. dwell lays it out for the whole run, and the weights follow the filters.
 
-import { counted, percent } from "../format.js";
+import { compact, counted, percent } from "../format.js";
 import { describeWeight, dim } from "../parts/cells.js";
 import { choice, fill, html, sized, svg } from "../parts/dom.js";
 
@@ -11,7 +11,7 @@ import { choice, fill, html, sized, svg } from "../parts/dom.js";
 const MARGIN = 16;
 const THICKEST_LINE = 5;
 /** From the top of a box or a label to the baselines of its text. */
-const BASELINES = { name: 17, figures: 32, label: 11 };
+const BASELINES = { name: 17, figures: 32, calls: 46, label: 11, count: 24 };
 
 /**
  * Spreads small shares over more of a scale, since most shares are small.
@@ -21,15 +21,15 @@ const heatOf = (share) => share ** 0.6;
 
 /**
  * @param {Graph["edges"][number]} edge
- * @param {number} share
+ * @param {{share: number, calls?: number, isMeasured: boolean}} weight
  * @param {boolean} touchesSelection
  */
-function drawEdge({ curve, tip, label, direct }, share, touchesSelection) {
+function drawEdge({ curve, tip, label, direct }, { share, calls, isMeasured }, touchesSelection) {
   const [x, y] = curve[curve.length - 1];
   const corners = [0.5, -0.5].map((side) => [x + side * (tip[1] - y), y - side * (tip[0] - x)]);
   const group = svg(
     "g",
-    `edge ${share > 0 ? "" : "faded"} ${touchesSelection ? "chosen" : ""}`,
+    `edge ${share > 0 || !isMeasured ? "" : "faded"} ${touchesSelection ? "chosen" : ""}`,
     svg("path", {
       d: `M${curve[0]}C${curve.slice(1).join(" ")}`,
       "stroke-width": 1 + (THICKEST_LINE - 1) * heatOf(share),
@@ -37,6 +37,7 @@ function drawEdge({ curve, tip, label, direct }, share, touchesSelection) {
     }),
     svg("polygon", { points: [tip, ...corners].join(" ") }),
     share > 0 && svg("text", { x: label[0], y: label[1] + BASELINES.label }, percent(share)),
+    Boolean(calls) && svg("text", { x: label[0], y: label[1] + BASELINES.count }, `${compact(calls ?? 0)}×`),
   );
   return sized(group, { heat: heatOf(share) });
 }
@@ -50,6 +51,7 @@ function drawNode(context, { function: id, label, corner, size: [width, height] 
   const { measure, profile, state } = context;
   const { name } = profile.functions[id];
   const [total, own] = [cost?.inclusive, cost?.own].map((weight) => measure.fraction(weight?.value ?? 0));
+  const calls = context.calls({ by: "function", key: id });
   const isFaded = !cost || (state.search !== "" && !context.matcher()(name));
   const attributes = {
     class: `node ${isFaded ? "faded" : ""} ${id === context.selectedFunction ? "chosen" : ""}`,
@@ -70,6 +72,7 @@ function drawNode(context, { function: id, label, corner, size: [width, height] 
       percent(total),
       own >= 0.0005 && ` · self ${percent(own)}`,
     ),
+    calls > 0 && svg("text", { x: width / 2, y: BASELINES.calls }, counted(calls, "call")),
   );
   return sized(group, { heat: heatOf(total), own: heatOf(own) });
 }
@@ -86,7 +89,12 @@ function drawGraph(context, graph) {
   const [width, height] = graph.size.map((length) => length + 2 * MARGIN);
   const lines = graph.edges.map((edge, at) => {
     const touches = [edge.from, edge.to].some((end) => graph.nodes[end].function === selectedFunction);
-    return drawEdge(edge, measure.fraction(edges.get(at)?.inclusive.value ?? 0), touches);
+    const [cost, isMeasured] = [edges.get(at), edge.direct || measure.metric.hasStacks];
+    return drawEdge(
+      edge,
+      { share: measure.fraction(cost?.inclusive.value ?? 0), calls: cost?.calls, isMeasured },
+      touches,
+    );
   });
   const boxes = graph.nodes.map((node) => drawNode(context, node, nodes.get(node.function)));
   // The first edges are the main ones, and lie on top.

@@ -1,7 +1,8 @@
 // A function's instructions, with their heat and their jumps.
 
+import { compact, count } from "../format.js";
 import { dim, heat } from "../parts/cells.js";
-import { html, svg } from "../parts/dom.js";
+import { html, sized, svg } from "../parts/dom.js";
 import { List, ROW_HEIGHT } from "../parts/list.js";
 
 /** @import { Context } from "../context.js" */
@@ -12,6 +13,7 @@ import { List, ROW_HEIGHT } from "../parts/list.js";
  * @typedef {object} Instruction
  * @property {Listing} listing
  * @property {number} index Its position in the listing.
+ * @property {number} key Its position among the instructions of all listings.
  * @property {number[]} offsets Those of the whole listing.
  * @property {Listing["frames"][number]} frames From the shown function inwards. None in its host's code.
  * @property {Cost | undefined} cost
@@ -65,6 +67,7 @@ function instructionsOf({ profile, sums, measure }, id) {
       return {
         listing,
         index,
+        key: start + index,
         offsets,
         frames: depth < 0 ? [] : chain.slice(depth),
         cost: costs.get(start + index),
@@ -74,11 +77,51 @@ function instructionsOf({ profile, sums, measure }, id) {
 }
 
 /**
+ * A whole percentage, in which 0 and 100 mean never and always.
+ * @param {number} share
+ */
+function takenShare(share) {
+  if (share > 0 && share < 0.01) return "<1%";
+  return share > 0.99 && share < 1 ? ">99%" : `${(share * 100).toFixed(0)}%`;
+}
+
+/**
+ * The columns that a counted profile adds.
+ * @param {Context} context
+ * @returns {{title: string, cell: (instruction: Instruction) => HTMLElement}[]}
+ */
+function countColumns({ profile, sums, measure }) {
+  const counts = sums.counts(measure);
+  if (!counts) return [];
+  /** @type {(text: string, title: string) => HTMLElement} */
+  const cell = (text, title) => html("span", { class: "figure dim", title: text && title }, text);
+  /** @type {(title: string, name: string, values: Float64Array) => ReturnType<typeof countColumns>[number]} */
+  const column = (title, name, values) => ({
+    title,
+    cell: ({ key }) => cell(values[key] > 0 ? compact(values[key]) : "", `${count(values[key])} ${name}`),
+  });
+  const taken = {
+    title: "Taken",
+    cell: (/** @type {Instruction} */ { listing, index, key }) => {
+      const [runs, jumps] = [counts.executions[key], counts.taken[key]];
+      const text = listing.branches[index] && runs > 0 ? takenShare(Math.min(jumps / runs, 1)) : "";
+      return cell(text, `taken ${count(jumps)} times of ${count(runs)}`);
+    },
+  };
+  return [
+    column("Runs", "executions", counts.executions),
+    ...(profile.hasJumps ? [taken] : []),
+    ...profile.misses.map(([name, short], kind) => column(short, name, counts.misses[kind])),
+  ];
+}
+
+/**
  * @param {Context} context
  * @param {(file: number, line: number) => void} choose It is told the line of the instruction moved to.
  */
 export function instructionPane(context, choose) {
   const { functions } = context.profile;
+  let columns = countColumns(context);
   let [most, marked] = [1, { file: -1, line: 0 }];
   /** @param {Instruction} instruction */
   const isMarked = ({ frames }) =>
@@ -88,7 +131,8 @@ export function instructionPane(context, choose) {
     name: "Instructions",
     empty: "A profile keeps the instructions of hot functions only. For others, try dwell annotate.",
     look: (instruction) => (isMarked(instruction) ? "chosen" : instruction.frames.length > 0 ? "" : "faded"),
-    cells: ({ listing, index, offsets, frames, cost }) => {
+    cells: (instruction) => {
+      const { listing, index, offsets, frames, cost } = instruction;
       const jump = listing.jumps[index];
       const operands = jump === null ? listing.operands[index] : `+${offsets[jump].toString(16)}`;
       const text = `${listing.mnemonics[index].padEnd(7)} ${operands}`;
@@ -97,6 +141,7 @@ export function instructionPane(context, choose) {
         frames.length > 0 && frames[0][0] !== listing.host ? `in ${functions[listing.host].label}` : "";
       return [
         heat(context.measure, cost?.inclusive.value ?? 0, most),
+        html("span", "counts", ...columns.map(({ cell }) => cell(instruction))),
         html("code", "figure dim", `+${offsets[index].toString(16)}`),
         arrows(listing.arrows[index]),
         html(
@@ -113,7 +158,9 @@ export function instructionPane(context, choose) {
       if (jump !== null) list.moveTo(list.items.indexOf(instruction) - instruction.index + jump);
     },
   });
-  list.headings(["Total", "Offset", "", "Instruction", "Line"]);
+  const titles = html("span", "counts", ...columns.map(({ title }) => html("span", "figure", title)));
+  list.headings(["Total", titles, "Offset", "", "Instruction", "Line"]);
+  sized(list.element, { counts: columns.length });
 
   /**
    * @param {number} id The function.
@@ -122,6 +169,7 @@ export function instructionPane(context, choose) {
    */
   const show = (id, line, seek) => {
     const items = instructionsOf(context, id);
+    columns = countColumns(context);
     /** @type {(instruction: Instruction) => number} */
     const value = ({ cost }) => cost?.inclusive.value ?? 0;
     [most, marked] = [items.reduce((most, next) => Math.max(most, value(next)), 1), line];

@@ -1,18 +1,19 @@
 // What was run, what is missing, and where the time went.
 
 import { comparing } from "../comparison.js";
+import { hasCallers } from "../context.js";
 import { count, counted, duration, quantity } from "../format.js";
-import { dim, figure, label, notes, shareBar } from "../parts/cells.js";
+import { calledBy, callsFigure, dim, figure, label, notes, shareBar } from "../parts/cells.js";
 import { button, fill, html } from "../parts/dom.js";
+import { MAIN_CALLERS, mainCallers } from "../sums/branches.js";
 
 /** @import { Context, View } from "../context.js" */
 /** @import { Child } from "../parts/dom.js" */
-/** @import { Branch } from "../sums/branches.js" */
+/** @import { Measure } from "../sums/measure.js" */
 /** @import { Cost } from "../sums/tally.js" */
 
 const HOT_ROWS = 10;
 const OTHER_ROWS = 5;
-const CALLERS = 4;
 
 /**
  * @param {string} title
@@ -32,7 +33,7 @@ function facts({ profile }) {
   const entries = [
     ["Duration", length > 0 && duration(length)],
     ["CPU time", run.cpu !== null && duration(run.cpu)],
-    ["Threads", count(distinct(threads))],
+    ["Threads", profile.groupings.includes("thread") && count(distinct(threads))],
     ["Processes", distinct(processes) > 1 && count(distinct(processes))],
     ["Sampler", run.sampler + (run.frequency > 0 ? `, ${count(run.frequency)} Hz` : "")],
     ["Narrowed by", profile.filters],
@@ -55,15 +56,26 @@ function facts({ profile }) {
 }
 
 /**
- * The callers that account for at least half of a function's self cost, innermost first.
- * @param {Branch | undefined} leaf
+ * The functions with most self cost, each with its main callers.
+ * @param {Context} context
+ * @param {Measure} measure
  */
-function mainCallers(leaf) {
-  const path = [];
-  for (let at = leaf?.children()[0]; leaf && at && at.extent * 2 >= leaf.extent; at = at.children()[0]) {
-    if (path.push(at.function) === CALLERS) break;
+function leaves({ sums }, measure) {
+  if (measure.metric.hasStacks) {
+    const branches = sums.callTree(measure, true).children().slice(0, HOT_ROWS);
+    return branches.map((leaf) => ({ id: leaf.function, weight: leaf.weight, callers: mainCallers(leaf) }));
   }
-  return path;
+  const main = sums.arcs(measure).mainCallers();
+  const hot = sums.rows(measure, "function").filter(({ own }) => own.value > 0);
+  return hot
+    .sort((a, b) => b.own.value - a.own.value)
+    .slice(0, HOT_ROWS)
+    .map(({ key, own }) => {
+      const path = [key];
+      for (let at = main[key]; at >= 0 && path.length <= MAIN_CALLERS && !path.includes(at); at = main[at])
+        path.push(at);
+      return { id: key, weight: own, callers: path.slice(1) };
+    });
 }
 
 /** @param {Context} context */
@@ -73,13 +85,16 @@ function hottest(context) {
   const { value, waiting } = context.measure.total;
   const onCpu = state.state === "" && waiting > 0 && waiting < value;
   const measure = onCpu ? sums.measure({ ...state, state: "running" }) : context.measure;
-  const leaves = sums.callTree(measure, true).children().slice(0, HOT_ROWS);
-  const rows = leaves.map((leaf) => {
-    const callers = mainCallers(leaf).map((id) => `← ${profile.functions[id].label}`);
-    const view = profile.hasStacks ? "butterfly" : "source";
-    const open = () => store.go({ view, selection: { by: "function", key: leaf.function } });
-    const path = html("span", "spaced", label(profile.functions[leaf.function]), dim(callers.join(" ")));
-    return button("entry", open, shareBar(measure, leaf.weight), path);
+  const rows = leaves(context, measure).map(({ id, weight, callers }) => {
+    const selection = { by: "function", key: id };
+    const open = () => store.go({ view: hasCallers(profile) ? "butterfly" : "source", selection });
+    return button(
+      "entry",
+      open,
+      shareBar(measure, weight),
+      calledBy(context, id, callers),
+      callsFigure(context.calls(selection)),
+    );
   });
   return card("Hottest functions", `self, as a share of ${onCpu ? "running time" : "the total"}`, rows);
 }
@@ -139,9 +154,7 @@ function cards(context) {
   const { found, text } = comparing(context);
   const changes = text ? [html("p", "", text), ...notes(found?.gaps ?? [])] : [];
   const knowsStates = profile.states.some(({ activity }) => activity !== "unknown");
-  const arcs =
-    "This profile has calls but no whole stacks, so costs here are self costs. Try dwell graph or dwell butterfly.";
-  const gaps = [...notes(measure.metric.gaps), ...(profile.hasStacks ? [] : [html("p", "note", arcs)])];
+  const gaps = notes(measure.metric.gaps);
   return [
     facts(context),
     html(
@@ -156,7 +169,7 @@ function cards(context) {
       "div",
       "column",
       knowsStates && card("States", "", states),
-      card("Modules", "self", modules),
+      profile.groupings.includes("module") && card("Modules", "self", modules),
       profile.threads.length > 1 && card("Threads", "", threads),
     ),
   ];

@@ -1,5 +1,6 @@
 // A few whole stacks, drawn at random by weight from those that the selection is on.
 
+import { hasStacks } from "../context.js";
 import { counted, duration } from "../format.js";
 import { dim, label, placeOf, swatch } from "../parts/cells.js";
 import { button, fill, html } from "../parts/dom.js";
@@ -91,7 +92,8 @@ function sampleCard(context, { index, thread }) {
 export const samples = {
   id: "samples",
   title: "Samples",
-  fits: (profile) => profile.hasStacks,
+  needsStacks: true,
+  fits: hasStacks,
   create(context) {
     const { store, sums, profile } = context;
     const remark = html("span", "dim");

@@ -1,13 +1,13 @@
 // The residency table, and the table of changes that takes its place in a comparison.
 
 import { comparing, functionNamed } from "../comparison.js";
+import { hasCallers } from "../context.js";
 import { count, difference, interval, quantity, relative } from "../format.js";
 import { dim, figure, label, named, shareBar, shareFigure } from "../parts/cells.js";
 import { button, choice, html } from "../parts/dom.js";
 import { List } from "../parts/list.js";
 import { comparisonSwitch } from "../parts/switches.js";
-import { GROUPINGS } from "../state.js";
-import { CODE_GROUPINGS } from "../sums/groupings.js";
+import { CODE_GROUPINGS, keysOfThreads } from "../sums/groupings.js";
 
 /** @import { Context, View } from "../context.js" */
 /** @import { Change, ChangedFunction } from "../data.js" */
@@ -30,6 +30,9 @@ function costColumns(context) {
   const { measure, state, sums } = context;
   const { subject } = sums.grouping(state.by);
   const { unit, exact } = measure.metric;
+  const entries = state.by === "function" ? sums.entries(measure) : null;
+  /** @param {Cost} row */
+  const times = (row) => (entries ? entries[row.key] : exact ? 0 : row.inclusive.observations);
   return [
     { title: "Total", cell: (row) => shareBar(measure, row.inclusive), rank: (row) => row.inclusive.value },
     {
@@ -43,9 +46,9 @@ function costColumns(context) {
     },
     { title: "Self", cell: (row) => shareFigure(measure, row.own.value), rank: (row) => row.own.value },
     {
-      title: "Samples",
-      cell: (row) => html("span", "figure dim", count(row.inclusive.observations)),
-      rank: (row) => row.inclusive.observations,
+      title: entries ? "Calls" : exact ? "" : "Samples",
+      cell: (row) => (times(row) > 0 || !(entries || exact)) && html("span", "figure dim", count(times(row))),
+      rank: entries || !exact ? times : undefined,
     },
     { title: "Name", cell: (row) => named(context, subject(row.key)), rank: (row) => subject(row.key).label },
     { title: "Module", cell: (row) => dim(subject(row.key).module), rank: (row) => subject(row.key).module },
@@ -167,12 +170,11 @@ function sortable(context, name, focusOf, open) {
  * @param {Cost} row
  */
 function openRow({ state: { by }, store, profile }, { key }) {
-  const threads = profile.threads.flatMap(({ process }, thread) =>
-    (by === "thread" ? thread : process) === key ? [thread] : [],
-  );
   if (by === "state") store.go({ state: profile.states[key].call ?? profile.states[key].activity });
-  else if (by === "thread" || by === "process") store.go({ threads });
-  else store.go({ view: profile.hasStacks ? "butterfly" : "source", selection: { by, key } });
+  else if (CODE_GROUPINGS.includes(by))
+    store.go({ view: hasCallers(profile) ? "butterfly" : "source", selection: { by, key } });
+  else
+    store.go({ threads: keysOfThreads(profile, by).flatMap((its, thread) => (its === key ? [thread] : [])) });
 }
 
 /** @type {View} */
@@ -185,7 +187,7 @@ export const table = {
     const { store, sums } = context;
     const groupings = choice(
       "Group by",
-      GROUPINGS.map((by) => [by, by]),
+      context.profile.groupings.map((by) => [by, by]),
       (by) => store.go({ by, compare: false }),
     );
     const comparison = comparisonSwitch(context);
@@ -205,11 +207,17 @@ export const table = {
       (row) => changeFocus(row) && store.go({ view: "butterfly" }),
     );
     const tools = html("div", "tools", groupings.element, comparison.element);
+    const bounds = html("div", "gaps", html("p", "note", context.profile.returningCalls));
     const draw = () => {
       const { state, measure, profile } = context;
       const [{ found }, matches] = [comparing(context), context.matcher()];
       groupings.show(found ? "function" : state.by);
       comparison.draw();
+      bounds.hidden =
+        Boolean(found) ||
+        measure.metric.hasStacks ||
+        !hasCallers(profile) ||
+        !["file", "module"].includes(state.by);
       [costs.element.hidden, changes.element.hidden] = [Boolean(found), !found];
       if (found)
         return changes.show(
@@ -225,6 +233,9 @@ export const table = {
       const rows = sums.rows(measure, state.by).toSorted((a, b) => b.own.value - a.own.value);
       costs.show(state.search ? rows.filter(isFound) : rows, costColumns(context), "Total");
     };
-    return { element: html("div", "table", tools, comparison.gaps, costs.element, changes.element), draw };
+    return {
+      element: html("div", "table", tools, comparison.gaps, bounds, costs.element, changes.element),
+      draw,
+    };
   },
 };

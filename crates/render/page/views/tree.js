@@ -1,5 +1,6 @@
 // The call tree, opened along its heavy paths.
 
+import { hasStacks } from "../context.js";
 import { quantity } from "../format.js";
 import { dim, figure, label, shareBar, shareFigure } from "../parts/cells.js";
 import { html, sized } from "../parts/dom.js";
@@ -155,6 +156,7 @@ export const tree = {
   id: "tree",
   title: "Call tree",
   searches: true,
-  fits: (profile) => profile.hasStacks,
+  needsStacks: true,
+  fits: hasStacks,
   create: (context) => new Tree(context),
 };

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use dwell_analysis::annotate::{Entry, Listing};
 use dwell_analysis::source::Sources;
-use dwell_profile::{Code, FileId, Frame, Id, Instruction, LocationId, Profile, Table};
+use dwell_profile::{Code, FileId, Flow, Frame, Id, Instruction, LocationId, Profile, Table};
 use serde_json::{Value, json};
 
 use super::{facts, position};
@@ -80,6 +80,7 @@ fn describe_listing(Listing { host, entries }: &Listing) -> Value {
         "mnemonics": column(&|entry| entry.instruction.mnemonic.as_str().into()),
         "operands": column(&|entry| operands(entry).into()),
         "jumps": column(&|entry| entry.jumps_to.into()),
+        "branches": column(&|entry| u8::from(entry.instruction.flow == Flow::Branch).into()),
         "frames": column(&|entry| entry.frames.iter().map(frame).collect()),
         "arrows": arrows::draw(entries.len(), jumps.collect()),
     })
@@ -124,8 +125,8 @@ impl Excerpts {
     /// For each file, runs of consecutive lines, each with the number of its first.
     pub fn describe(&self, profile: &Profile, sources: Option<&Sources>) -> Value {
         let Some(sources) = sources else {
-            let text = "This page was made with --no-source.".to_owned();
-            return json!({"files": {}, "gaps": [facts::gap(&dwell_analysis::Gap { marker: None, text })]});
+            let text = "This page was made with --no-source.";
+            return json!({"files": {}, "gaps": [facts::gap(&dwell_analysis::Gap::general(text))]});
         };
         let quote = |(&file, numbers): (&FileId, &BTreeSet<u32>)| {
             let mut runs = Vec::<(u32, Vec<String>)>::new();

@@ -1,11 +1,11 @@
-//! The bulk of a page: frames, the stack tree and the samples, as columns of LEB128 numbers.
+//! The bulk of a page: frames, the stack tree, samples, calls and memory, as columns of LEB128 numbers.
 //!
 //! Inlined frames get nodes of their own, and nodes are numbered depth first. The stacks under any node
 //! are then consecutive, so the page gets a node's weight from two entries of a running sum.
 
 use std::io;
 
-use dwell_profile::{Id, LocationId, Profile, StackId, Table};
+use dwell_profile::{Id, LocationId, Profile, StackId, Table, ThreadId};
 
 use super::code::Listings;
 use super::position;
@@ -15,8 +15,10 @@ const MOST_NODES: usize = 50_000_000;
 
 /// The stacks that have samples, with those that lead to them.
 pub(super) struct Tree {
-    /// Which locations are on any of them.
+    /// Which locations are on any of them, or make a call.
     pub sampled: Table<LocationId, bool>,
+    /// For each location, the position of its outermost frame among the frames of all.
+    first_frames: Table<LocationId, usize>,
     nodes: Vec<Node>,
     /// For each stack that has samples, how many such stacks come before it.
     ranks: Table<StackId, usize>,
@@ -36,6 +38,7 @@ impl Tree {
         let stacks = &profile.stacks;
         let mut has_samples = stacks.map(|_| false);
         profile.samples.iter().for_each(|sample| has_samples[sample.stack] = true);
+        profile.memory.iter().flat_map(|it| &it.live).for_each(|&(stack, _)| has_samples[stack] = true);
         let (mut sizes, mut count) = (stacks.map(|_| 0), 0);
         for (id, node) in stacks.entries().rev() {
             if has_samples[id] || sizes[id] > 0 {
@@ -68,9 +71,10 @@ impl Tree {
             next[id] = (start + length, depth + length);
             sampled[node.location] = true;
         }
+        profile.arcs.iter().for_each(|arc| sampled[arc.caller] = true);
         let mut ranks = stacks.map(|_| 0);
         nodes.iter().filter_map(|node| node.stack).enumerate().for_each(|(rank, id)| ranks[id] = rank);
-        Ok(Self { sampled, nodes, ranks })
+        Ok(Self { sampled, first_frames, nodes, ranks })
     }
 }
 
@@ -132,5 +136,40 @@ pub(super) fn encode(profile: &Profile, tree: &Tree, listings: &Listings) -> Vec
     for values in profile.metrics.ids().map(|metric| profile.samples.values(metric)) {
         output.column(&samples, |&(index, _)| values[index]);
     }
+    encode_calls(profile, tree, listings, &mut output);
+    encode_memory(profile, tree, &mut output);
     output.0
+}
+
+fn encode_calls(profile: &Profile, tree: &Tree, listings: &Listings, output: &mut Columns) {
+    let Profile { arcs, totals, .. } = profile;
+    let thread = |thread: Option<ThreadId>| (position(thread) + 1) as u64;
+    let innermost = |id: LocationId| tree.first_frames[id] + profile.locations[id].frames.len() - 1;
+    output.column(arcs, |arc| innermost(arc.caller) as u64);
+    output.column(arcs, |arc| arc.callee.index() as u64);
+    output.column(arcs, |arc| thread(arc.thread));
+    output.column(arcs, |arc| arc.calls);
+    (0..profile.metrics.len()).for_each(|metric| output.column(arcs, |arc| arc.values[metric]));
+    output.column(totals, |total| total.function.index() as u64);
+    output.column(totals, |total| thread(total.thread));
+    (0..profile.metrics.len()).for_each(|metric| output.column(totals, |total| total.values[metric]));
+    output.column(&dwell_analysis::arcs::cycles(profile), |leader| leader.index() as u64);
+
+    let listed = profile.jumps.iter().filter_map(|jump| Some((listings.instructions[jump.from]?, jump)));
+    let jumps: Vec<_> = listed.collect();
+    output.column(&jumps, |&(instruction, _)| instruction as u64);
+    output.column(&jumps, |(_, jump)| thread(jump.thread));
+    output.column(&jumps, |(_, jump)| jump.taken);
+}
+
+fn encode_memory(profile: &Profile, tree: &Tree, output: &mut Columns) {
+    let mut snapshots: Vec<_> = profile.memory.iter().collect();
+    snapshots.sort_by_key(|snapshot| snapshot.time);
+    output.column(&snapshots, |snapshot| snapshot.time);
+    output.column(&snapshots, |snapshot| snapshot.resident);
+    output.column(&snapshots, |snapshot| snapshot.mapped);
+    output.column(&snapshots, |snapshot| snapshot.live.len() as u64);
+    let live: Vec<_> = snapshots.iter().flat_map(|snapshot| &snapshot.live).collect();
+    output.column(&live, |(stack, _)| tree.ranks[*stack] as u64);
+    output.column(&live, |(_, bytes)| *bytes);
 }

@@ -4,7 +4,7 @@
 
 use dwell_analysis::diff::{Change, Diff, DiffTree};
 use dwell_analysis::tree::Shape;
-use dwell_analysis::{Error, Measure};
+use dwell_analysis::{Data, Error, Measure};
 use dwell_profile::{Activity, Id, MetricId, Profile};
 use serde_json::{Value, json};
 
@@ -63,7 +63,8 @@ fn of_metric(base: &Profile, profile: &Profile, metric: MetricId) -> Result<Vec<
             "invertedTree": tree(&before, &after, true),
         }))
     };
-    ACTIVITIES.into_iter().map(case).collect()
+    let is_offered = |activity: &Option<Activity>| activity.is_none() || Data::States.is_in(profile);
+    ACTIVITIES.into_iter().filter(is_offered).map(case).collect()
 }
 
 /// Null where one of the profiles has no stacks to show.

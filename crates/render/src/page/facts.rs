@@ -1,8 +1,12 @@
 //! What was run, what is missing, and the names of everything.
 
-use dwell_analysis::Measure;
+use std::collections::BTreeSet;
+
+use dwell_analysis::annotate::{EXECUTIONS, MISSES};
 use dwell_analysis::names::without_parameters;
+use dwell_analysis::report::RETURNING_CALLS;
 use dwell_analysis::summary::Summary;
+use dwell_analysis::{Data, Measure, labels};
 use dwell_profile::{Activity, Exit, Id, Metric, Profile, marker};
 use serde_json::{Value, json};
 
@@ -29,7 +33,14 @@ pub(super) fn describe(profile: &Profile, measures: &[Measure]) -> Value {
     let metrics = measures.iter().map(|measure| {
         let Metric { name, unit, exact } = measure.metric();
         let gaps: Value = measure.gaps().iter().map(gap).collect();
-        json!({"name": printable(name), "unit": printable(unit.name()), "exact": exact, "gaps": gaps})
+        json!({
+            "name": printable(name),
+            "unit": printable(unit.name()),
+            "exact": exact,
+            "hasStacks": measure.has_stacks(),
+            "role": role(measure),
+            "gaps": gaps,
+        })
     });
     let functions = profile.functions.iter().map(|function| {
         json!({
@@ -40,13 +51,22 @@ pub(super) fn describe(profile: &Profile, measures: &[Measure]) -> Value {
             "line": function.line,
         })
     });
-    let processes =
-        profile.processes.iter().map(|process| json!({"name": printable(&process.name), "id": process.pid}));
+    let processes = profile.processes.iter().map(|process| {
+        let labels: Value =
+            process.labels.iter().map(|(key, value)| json!([printable(key), printable(value)])).collect();
+        json!({"name": printable(&process.name), "id": process.pid, "labels": labels})
+    });
+    let sizes = profile.sizes.iter().map(|class| json!([class.bound, class.count, class.bytes]));
     let states = (profile.states.iter())
         .map(|state| json!({"name": printable(&state.to_string()), "activity": state.activity.name(), "call": state.call.as_deref().map(printable)}));
     json!({
         "run": run(profile),
-        "hasStacks": measures.iter().all(Measure::has_stacks),
+        "groupings": groupings(profile),
+        "hasJumps": !profile.jumps.is_empty(),
+        "misses": MISSES.iter().filter(|miss| miss.is_in(profile)).map(|it| json!([it.name, it.short])).collect::<Value>(),
+        "sizes": sizes.collect::<Value>(),
+        "returningCalls": RETURNING_CALLS,
+        "unlabelled": labels::UNLABELLED,
         "noSource": marker::NO_SOURCE,
         "metrics": metrics.collect::<Value>(),
         "modules": profile.modules.iter().map(|module| printable(module.name())).collect::<Value>(),
@@ -56,6 +76,32 @@ pub(super) fn describe(profile: &Profile, measures: &[Measure]) -> Value {
         "threads": threads(profile),
         "states": states.collect::<Value>(),
     })
+}
+
+/// What a listing of instructions makes of an exact metric: `executions`, `calls`, or a kind of miss.
+fn role(measure: &Measure) -> Option<&'static str> {
+    let metric = Some(measure.metric()).filter(|_| !measure.has_stacks())?;
+    match metric.name.as_str() {
+        Metric::CALLS => Some(Metric::CALLS),
+        name if metric.exact && EXECUTIONS.contains(&name) => Some("executions"),
+        _ => MISSES.iter().find(|miss| miss.is_counted_by(metric)).map(|miss| miss.name),
+    }
+}
+
+/// What the table's rows can stand for, spelled as for `dwell report --by`.
+fn groupings(profile: &Profile) -> Vec<String> {
+    let needs = [
+        ("line", Data::Lines),
+        ("file", Data::Files),
+        ("module", Data::Modules),
+        ("thread", Data::Threads),
+        ("process", Data::Processes),
+        ("state", Data::States),
+    ];
+    let held = needs.into_iter().filter(|(_, data)| data.is_in(profile)).map(|(name, _)| name);
+    let keys: BTreeSet<_> = profile.processes.iter().flat_map(|it| &it.labels).map(|(key, _)| key).collect();
+    let labels = keys.into_iter().map(|key| format!("label:{}", printable(key)));
+    std::iter::once("function").chain(held).map(str::to_owned).chain(labels).collect()
 }
 
 fn threads(profile: &Profile) -> Value {

@@ -18,11 +18,15 @@ const PADDING: f64 = 9.0;
 const SMALLEST_BOX: Size = Size { width: 140.0, height: 40.0 };
 /// It has room for `100.0%`.
 const LABEL: Size = Size { width: 44.0, height: 14.0 };
+/// The line that says how many calls there were.
+const CALLS_HEIGHT: f64 = 14.0;
 const LINE_THICKNESS: f64 = 4.0;
 
-/// The graph of one metric, or null if that has no samples or no stacks.
+/// The graph of one metric, or null if that has no samples, or neither stacks nor calls.
 pub(super) fn describe(measure: &Measure) -> Value {
-    let Some(graph) = CallGraph::new(measure, PRUNING).ok().filter(|_| measure.has_stacks()) else {
+    let has_calls = !measure.profile.arcs.is_empty();
+    let Some(graph) = CallGraph::new(measure, PRUNING).ok().filter(|_| has_calls || measure.has_stacks())
+    else {
         return Value::Null;
     };
     let labels: Vec<_> = (graph.nodes.iter())
@@ -30,13 +34,14 @@ pub(super) fn describe(measure: &Measure) -> Value {
         .collect();
     let widths =
         labels.iter().map(|label| SMALLEST_BOX.width.max(text_width(label, FONT_SIZE) + 2.0 * PADDING));
-    let sizes: Vec<_> = widths.map(|width| Size { width, ..SMALLEST_BOX }).collect();
+    let for_calls = if has_calls { CALLS_HEIGHT } else { 0.0 };
+    let sizes: Vec<_> = widths.map(|width| Size { width, height: SMALLEST_BOX.height + for_calls }).collect();
     let links = graph.edges.iter().map(|edge| Link {
         from: edge.from,
         to: edge.to,
         weight: edge.weight.fraction_of(measure.total),
         thickness: LINE_THICKNESS,
-        label: LABEL,
+        label: Size { height: LABEL.height + if edge.calls.is_some() { CALLS_HEIGHT } else { 0.0 }, ..LABEL },
     });
     let layout = Layout::new(&sizes, &links.collect::<Vec<_>>());
     let point = |point: &Point| json!([point.x.round(), point.y.round()]);

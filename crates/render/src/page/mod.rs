@@ -31,6 +31,7 @@ const STYLE: &str = concat!(
     include_str!("../../page/style/theme.css"),
     include_str!("../../page/style/shell.css"),
     include_str!("../../page/style/views.css"),
+    include_str!("../../page/style/memory.css"),
 );
 
 /// Higher levels are much slower on columns of numbers, and save little.

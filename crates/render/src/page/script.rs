@@ -13,6 +13,9 @@ const MODULES: &[(&str, &str)] = modules![
     "sums/weight.js",
     "sums/measure.js",
     "sums/tally.js",
+    "sums/arcs.js",
+    "sums/counts.js",
+    "sums/memory.js",
     "sums/groupings.js",
     "sums/branches.js",
     "sums/sums.js",
@@ -39,6 +42,8 @@ const MODULES: &[(&str, &str)] = modules![
     "views/instructions.js",
     "views/source.js",
     "views/samples.js",
+    "views/memory-chart.js",
+    "views/memory.js",
     "main.js",
 ];
 
