@@ -88,6 +88,15 @@ impl Elf {
         self.segments.iter().filter_map(rest).find(|bytes| !bytes.is_empty()).unwrap_or_default()
     }
 
+    /// The distance from the file's addresses to a mapping's. A mapping can begin before its segment.
+    pub fn load_bias(&self, mapped: Range<u64>, offset: u64) -> Option<u64> {
+        let end = offset + (mapped.end - mapped.start);
+        let is_mapped =
+            |it: &&Segment| it.executable && it.offset < end && offset < it.offset + it.bytes.len() as u64;
+        let segment = self.segments.iter().find(is_mapped)?;
+        Some(mapped.start.wrapping_sub(offset).wrapping_add(segment.offset).wrapping_sub(segment.address))
+    }
+
     /// The address of the code at an offset in the file.
     pub fn code_address(&self, offset: u64) -> Option<u64> {
         self.segments.iter().filter(|segment| segment.executable).find_map(|segment| {

@@ -18,7 +18,7 @@ pub use binary::Binary;
 pub use debug_files::DebugSearch;
 pub use debuginfod::Debuginfod;
 pub use elf::OpenError;
-pub use symbols::{KernelSymbols, Symbolizer};
+pub use symbols::{KernelSymbols, Routine, Symbolizer};
 
 /// DWARF data that lives as long as the process, like the files that it comes from.
 type Slice = gimli::EndianSlice<'static, gimli::LittleEndian>;

@@ -11,6 +11,14 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+#[global_allocator]
+static ALLOCATOR: dwell_translate::Allocator = dwell_translate::Allocator;
+
+/// `dwell count` runs this executable in each counted process, where it must take over before `main`.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static TAKE_OVER: dwell_translate::Initializer = dwell_translate::take_over;
+
 /// Shows where a Linux program's time goes, running and waiting. No rebuild, no root.
 #[derive(Parser)]
 #[command(name = "dwell", version, max_term_width = 100)]

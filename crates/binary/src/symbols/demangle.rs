@@ -21,13 +21,18 @@ const CLONE_SUFFIXES: [&str; 9] = [
 /// The source name of a Rust, C++ or C function. All parts and variants of a function get the same one.
 pub(super) fn demangle(symbol: &[u8]) -> String {
     let symbol = String::from_utf8_lossy(symbol);
-    let end = CLONE_SUFFIXES.iter().chain(&["@"]).filter_map(|suffix| symbol.find(suffix)).min();
-    let symbol = &symbol[..end.filter(|&end| end > 0).unwrap_or(symbol.len())];
+    let symbol = stem(&symbol);
     if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
         return format!("{rust:#}");
     }
     // glibc calls its own functions through hidden aliases.
     cpp(symbol).unwrap_or_else(|| symbol.strip_prefix("__GI_").unwrap_or(symbol).to_owned())
+}
+
+/// A linker's name without its version, and without what marks a part or variant.
+pub(super) fn stem(symbol: &str) -> &str {
+    let end = CLONE_SUFFIXES.iter().chain(&["@"]).filter_map(|suffix| symbol.find(suffix)).min();
+    &symbol[..end.filter(|&end| end > 0).unwrap_or(symbol.len())]
 }
 
 fn cpp(symbol: &str) -> Option<String> {

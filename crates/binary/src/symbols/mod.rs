@@ -7,6 +7,7 @@
 mod demangle;
 mod dwarf;
 mod kernel;
+mod outline;
 mod plt;
 mod sources;
 mod table;
@@ -19,6 +20,7 @@ use dwell_profile::{Builder, Code, Frame, Function, FunctionId, Location, Module
 use rustc_hash::FxHashMap;
 
 pub use kernel::KernelSymbols;
+pub use outline::Routine;
 pub(crate) use plt::is_stub;
 pub(crate) use table::SymbolTable;
 

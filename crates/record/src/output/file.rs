@@ -44,10 +44,14 @@ impl Pending {
 
     /// Gives the file its name, and the file that had the name `.old` after it.
     pub fn commit(self) -> io::Result<()> {
-        let Some((temporary, path)) = self.rename else { return Ok(()) };
-        if path.exists() {
-            fs::rename(&path, path.with_added_extension("old"))?;
+        if let Some((_, path)) = self.rename.as_ref().filter(|(_, path)| path.exists()) {
+            fs::rename(path, path.with_added_extension("old"))?;
         }
-        Ok(temporary.persist(path)?)
+        self.replace()
+    }
+
+    /// Gives the file its name, in place of an earlier version of the same recording.
+    pub fn replace(self) -> io::Result<()> {
+        self.rename.map_or(Ok(()), |(temporary, path)| Ok(temporary.persist(path)?))
     }
 }

@@ -1,0 +1,142 @@
+//! Turns what translated code logs into counts.
+//!
+//! Translated code does as little as it can. It appends [events](events) to its thread's buffer, and when
+//! that is full, or before a system call, the thread settles them here in one batch.
+//!
+//! - *Inline* counting is the fastest. Each block adds to its own counter and to a running total, and only
+//!   calls and returns are events. Each carries the total, from which `calls` derives inclusive costs.
+//! - *Traced* counting makes an event of every block, with the addresses that it used. That lets `traced`
+//!   simulate caches, and leave out what runs while counting is off.
+//!
+//! All results go to the thread's [`Books`] in shared memory, where dwell reads them through a [`Snapshot`].
+
+mod books;
+mod cache;
+mod calls;
+pub(crate) mod events;
+mod predictor;
+mod samples;
+mod shapes;
+mod snapshot;
+mod traced;
+
+pub(crate) use self::books::{Books, MAX_ARCS, MAX_COUNTERS, MAX_FUNCTIONS, MAX_INSTRUCTIONS, TOTAL_LANES};
+pub use self::books::{Cost, Miss};
+use self::books::{INLINE_COSTS, InlineBooks, TracedBooks};
+use self::calls::Calls;
+pub(crate) use self::calls::{Entry, Frames};
+use self::events::Event;
+pub use self::samples::Node;
+pub(crate) use self::shapes::{Shape, Shapes};
+pub use self::snapshot::{ArcCount, Snapshot};
+use self::traced::Tracer;
+use crate::board::{Board, Settings};
+
+/// One thread's counting.
+pub(crate) struct Tally {
+    pub books: &'static mut Books,
+    method: Method,
+}
+
+enum Method {
+    Inline(Calls<'static, INLINE_COSTS>),
+    Traced(Box<Tracer>),
+}
+
+/// How much of a slot a thread's books take.
+pub(crate) fn books_bytes(settings: &Settings) -> u64 {
+    let bytes = if settings.is_traced() { size_of::<TracedBooks>() } else { size_of::<InlineBooks>() };
+    (bytes as u64).next_multiple_of(crate::sys::PAGE)
+}
+
+/// Runs `$body` with `$calls` bound to the call stack of either method.
+macro_rules! with_calls {
+    ($tally:expr, $calls:ident => $body:expr) => {
+        match &mut $tally.method {
+            Method::Inline($calls) => $body,
+            Method::Traced(tracer) => {
+                let $calls = &mut tracer.calls;
+                $body
+            }
+        }
+    };
+}
+
+impl Tally {
+    /// Starts counting in empty books.
+    ///
+    /// # Safety
+    /// `start` must be [`books_bytes`] of zeros that outlive the tally, and that only this thread writes to.
+    pub unsafe fn new(start: u64, board: &'static Board, shapes: Shapes) -> Self {
+        let (books, method) = if board.settings.is_traced() {
+            // SAFETY: the caller vouches for it.
+            let TracedBooks { books, calls, misses } = unsafe { &mut *(start as *mut TracedBooks) };
+            (books, Method::Traced(Box::new(Tracer::new(board, shapes, calls, misses))))
+        } else {
+            // SAFETY: as above.
+            let InlineBooks { books, calls } = unsafe { &mut *(start as *mut InlineBooks) };
+            (books, Method::Inline(Calls::new(calls, false)))
+        };
+        books.events.clear();
+        Self { books, method }
+    }
+
+    /// Takes in the events logged so far. `fs` is the base of the guest's thread-local storage.
+    pub fn settle(&mut self, fs: u64) {
+        match &mut self.method {
+            Method::Inline(calls) => settle_inline(self.books, calls),
+            Method::Traced(tracer) => tracer.settle(self.books, fs),
+        }
+    }
+
+    /// Notes that a function was entered by no instruction, as a signal handler is. The events must be settled.
+    pub fn enter(&mut self, entry: Entry, sp: u64) {
+        with_calls!(self, calls => calls.call(entry, sp));
+    }
+
+    /// The calls in progress. The events must be settled.
+    pub fn frames(&mut self) -> Frames {
+        with_calls!(self, calls => calls.frames())
+    }
+
+    /// Goes on inside calls that were made before this thread began.
+    pub fn inherit(&mut self, frames: &Frames) {
+        with_calls!(self, calls => calls.reopen(frames));
+    }
+
+    /// Counts the `prefix` that ran instead of a `block` that a fault cut short.
+    pub fn cut_short(&mut self, block: (u32, &Shape), prefix: (u32, &Shape), was_counted: bool) {
+        let books = &mut *self.books;
+        match self.method {
+            Method::Inline(_) => {
+                if was_counted {
+                    books.add(block.0, u64::MAX, block.1.instructions().into());
+                }
+                books.add(prefix.0, 1, prefix.1.instructions().into());
+            }
+            Method::Traced(_) => {
+                if was_counted {
+                    books.events.take_back_block(block.1.accesses.len());
+                }
+                books.events.complete_block(prefix.0, prefix.1.accesses.len());
+            }
+        }
+    }
+}
+
+fn settle_inline(books: &mut Books, calls: &mut Calls<INLINE_COSTS>) {
+    let Books { events, counters, totals, iterations, .. } = books;
+    events.drain(|words| match Event::read(words) {
+        Event::Repeat(repeat) => {
+            counters[repeat.counter as usize % MAX_COUNTERS] += repeat.iterations;
+            *iterations += repeat.iterations;
+        }
+        Event::Transfer { kind, entry, sp, total } => {
+            calls.now()[Cost::Instructions as usize] = total.wrapping_add(*iterations);
+            calls.transfer(kind, entry, sp);
+        }
+        Event::Block(_) | Event::Edge(_) => words.skip_rest(),
+    });
+    calls.now()[Cost::Instructions as usize] =
+        totals.iter().fold(*iterations, |sum, lane| sum.wrapping_add(*lane));
+}
