@@ -7,12 +7,20 @@
 
 pub mod bolt;
 pub mod callgrind;
+mod cpuprofile;
+pub mod firefox;
 pub mod folded;
 mod frame;
 pub mod gperftools;
+mod gprof;
+mod hprof;
+mod jfr;
+mod json;
 pub mod llvm_sample;
+mod massif;
 pub mod perf_script;
 pub mod pprof;
+pub mod speedscope;
 
 use std::path::Path;
 
@@ -38,10 +46,17 @@ pub struct Reader {
 
 /// Every reader. The first that recognises a file gets it, so the vaguest formats come last.
 pub const READERS: &[Reader] = &[
+    Reader { name: "JFR", recognise: jfr::recognise, read: jfr::read },
+    Reader { name: "gmon.out", recognise: gprof::gmon::recognise, read: gprof::gmon::read },
+    Reader { name: "hprof", recognise: hprof::recognise, read: hprof::read },
+    Reader { name: "JSON", recognise: json::recognise, read: json::read },
+    Reader { name: "massif", recognise: massif::recognise, read: massif::read },
     Reader { name: "gperftools", recognise: gperftools::recognise, read: gperftools::read },
     Reader { name: "callgrind", recognise: callgrind::recognise, read: callgrind::read },
     Reader { name: "perf script", recognise: perf_script::recognise, read: perf_script::read },
     Reader { name: "pprof", recognise: pprof::recognise, read: pprof::read },
+    Reader { name: "gprof text", recognise: gprof::text::recognise, read: gprof::text::read },
+    Reader { name: "folded stacks", recognise: folded::recognise, read: folded::read },
 ];
 
 /// Reads a valid profile in any format of [`READERS`]. `symbols` names the addresses that it leaves bare.

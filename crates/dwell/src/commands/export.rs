@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use dwell_formats::{WriteOptions, bolt, callgrind, folded, llvm_sample, pprof};
+use dwell_formats::{WriteOptions, bolt, callgrind, firefox, folded, llvm_sample, pprof, speedscope};
 
 use crate::input::Input;
 use crate::output;
@@ -28,6 +28,10 @@ enum Format {
     Pprof,
     /// One line a stack, root first, with its value in the metric's unit
     Folded,
+    /// JSON for speedscope.app, a profile for each thread
+    Speedscope,
+    /// JSON for profiler.firefox.com
+    Firefox,
     /// For KCachegrind and callgrind_annotate
     Callgrind,
     /// Branch counts from `dwell count`, for `llvm-bolt -pa -data=FILE`
@@ -47,7 +51,7 @@ pub fn run(args: &Args) -> Result<()> {
     let options = WriteOptions { metric: measure.metric, binary };
     match args.format {
         Format::Pprof => pprof::check(&profile, options)?,
-        Format::Folded | Format::Callgrind => {}
+        Format::Folded | Format::Speedscope | Format::Firefox | Format::Callgrind => {}
         Format::Bolt => bolt::check(&profile, options)?,
         Format::LlvmSample => llvm_sample::check(&profile, options)?,
     }
@@ -61,6 +65,8 @@ pub fn run(args: &Args) -> Result<()> {
     output::write_data(args.output.as_deref(), |output| match args.format {
         Format::Pprof => pprof::write(&profile, options, output),
         Format::Folded => folded::write(&profile, options.metric, output),
+        Format::Speedscope => speedscope::write(&profile, options.metric, output),
+        Format::Firefox => firefox::write(&profile, options.metric, output),
         Format::Callgrind => callgrind::write(&profile, options, output),
         Format::Bolt => bolt::write(&profile, options, output),
         Format::LlvmSample => llvm_sample::write(&profile, options, output),

@@ -63,7 +63,7 @@ pub struct Naming {
 
 struct Opened {
     symbolizer: Symbolizer,
-    /// The file offsets of each segment of code, and the address of its first byte.
+    /// The file offsets of each segment that is loaded, and the address of its first byte.
     segments: Vec<(Range<u64>, u64)>,
 }
 
@@ -130,6 +130,10 @@ impl Symbols for Naming {
         let Opened { symbolizer, segments } = self.modules.get_mut(bare.module)?.as_mut()?;
         let address = match bare.address {
             Address::Linked(address) => address,
+            Address::FromBase(offset) => {
+                let (offsets, first) = segments.first()?;
+                first.checked_sub(offsets.start)?.checked_add(offset)?
+            }
             Address::FileOffset(offset) => {
                 let (offsets, first) = segments.iter().find(|(offsets, _)| offsets.contains(&offset))?;
                 first.checked_add(offset - offsets.start)?

@@ -3,12 +3,13 @@
 use std::ops::{Deref, DerefMut};
 
 use dwell_profile::{
-    Builder, File, FileId, Id, Location, LocationId, Metric, MetricId, Module, ModuleId, Note, Process,
-    ProcessId, Profile, Sample, Samples, StackId, State, StateId, Thread, ThreadId, marker,
+    Builder, File, FileId, Frame, Function, FunctionId, Id, Location, LocationId, Metric, MetricId, Module,
+    ModuleId, Note, Process, ProcessId, Profile, Sample, Samples, StackId, State, StateId, Thread, ThreadId,
+    marker,
 };
 use rustc_hash::FxHashMap;
 
-use super::limits::METRICS;
+use super::limits::{METRICS, NAME_BYTES};
 use crate::{Address, BareAddress, Error, Result, Symbols};
 
 /// A [`Builder`] with the steps that every reader takes, checked for input that cannot be trusted.
@@ -22,7 +23,8 @@ pub struct Draft {
     processes: FxHashMap<u32, ProcessId>,
     threads: FxHashMap<(u32, u32), ThreadId>,
     sums: FxHashMap<(StackId, ThreadId, StateId), usize>,
-    untimed: Option<(ThreadId, StateId)>,
+    unknown_state: Option<StateId>,
+    name_bytes: usize,
 }
 
 impl Draft {
@@ -91,10 +93,36 @@ impl Draft {
         })
     }
 
+    /// The id of a function, within the limit on the size of all names.
+    pub fn checked_function(&mut self, function: Function) -> Result<FunctionId> {
+        let (length, known) = (function.name.len(), self.profile.functions.len());
+        let id = self.function(function);
+        self.name_bytes += if id.index() == known { length } else { 0 };
+        match self.name_bytes > NAME_BYTES {
+            true => {
+                Err(Error::new(format!("the names take more than the limit of {} MiB", NAME_BYTES >> 20)))
+            }
+            false => Ok(id),
+        }
+    }
+
+    /// A line of a function, with no address.
+    pub fn source_location(
+        &mut self,
+        function: Function,
+        file: Option<FileId>,
+        line: u32,
+    ) -> Result<LocationId> {
+        let module = function.module;
+        let frames = vec![Frame { function: self.checked_function(function)?, file, line }];
+        Ok(self.location(Location { module, address: 0, frames }))
+    }
+
     /// The location of an address: named by `symbols`, or else `module+0xADDRESS`. Ask once for each.
     pub fn bare(&mut self, bare: BareAddress, symbols: &mut dyn Symbols) -> LocationId {
         let location = symbols.locate(bare, self).unwrap_or_else(|| {
-            let (Address::Linked(address) | Address::FileOffset(address)) = bare.address;
+            let (Address::Linked(address) | Address::FileOffset(address) | Address::FromBase(address)) =
+                bare.address;
             let module = (!bare.module.path.is_empty()).then(|| self.module(bare.module.clone()));
             let name = match module {
                 Some(_) => format!("{}+{address:#x}", bare.module.name()),
@@ -116,10 +144,17 @@ impl Draft {
 
     /// A sample of a format that knows no threads, states or times.
     pub fn plain_sample(&mut self, stack: StackId, observations: u64) -> Sample {
-        let (thread, state) =
-            self.untimed.unwrap_or_else(|| (self.thread(0, 0, ""), self.state(State::default())));
-        self.untimed = Some((thread, state));
-        Sample { stack, thread, state, time: 0, observations: observations.try_into().unwrap_or(u32::MAX) }
+        let thread = self.thread(0, 0, "");
+        Sample {
+            observations: observations.try_into().unwrap_or(u32::MAX),
+            ..self.thread_sample(stack, thread)
+        }
+    }
+
+    /// One observation of a thread, in a format that knows no states.
+    pub fn thread_sample(&mut self, stack: StackId, thread: ThreadId) -> Sample {
+        let state = *self.unknown_state.get_or_insert_with(|| self.builder.state(State::default()));
+        Sample { stack, thread, state, time: 0, observations: 1 }
     }
 
     /// Appends a sample. `values` follows the order of the metrics; those left out are 0.
@@ -128,6 +163,13 @@ impl Draft {
         self.count(values)?;
         self.profile.samples.push(sample, values.iter().copied());
         Ok(())
+    }
+
+    /// Appends a sample that has a value of one metric only.
+    pub fn push_one(&mut self, sample: Sample, metric: MetricId, value: u64) -> Result<()> {
+        let mut values = [0; METRICS];
+        values[metric.index()] = value;
+        self.push(sample, &values)
     }
 
     /// Adds a sample to the one that was summed for the same stack, thread and state, whose time stays.

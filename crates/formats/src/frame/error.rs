@@ -48,6 +48,12 @@ impl Error {
         self
     }
 
+    /// Names the part of a structured file that it is in, such as `threads[2]`.
+    pub fn within(mut self, part: impl fmt::Display) -> Self {
+        self.0.cause = format!("{part}: {}", self.0.cause);
+        self
+    }
+
     /// Says what the file was taken for, unless that is said already.
     pub fn in_format(mut self, format: &'static str) -> Self {
         self.0.format.get_or_insert(format);

@@ -1,5 +1,6 @@
 //! What all readers share.
 
+pub mod bytes;
 pub mod draft;
 pub mod error;
 pub mod executed;
@@ -7,3 +8,5 @@ pub mod input;
 pub mod limits;
 pub mod lines;
 pub mod symbols;
+pub mod timeline;
+pub mod weights;

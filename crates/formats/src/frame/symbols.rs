@@ -9,6 +9,8 @@ pub enum Address {
     Linked(u64),
     /// From the start of the file: a process's address, less its mapping's start, plus the mapping's offset.
     FileOffset(u64),
+    /// From the lowest address that the ELF file loads anything at.
+    FromBase(u64),
 }
 
 /// An address that a file gives no name for.

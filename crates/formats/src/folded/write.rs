@@ -1,9 +1,11 @@
-//! Folded stacks: one line a stack, the frames joined by `;` from the root, then a space and the value.
+//! Writes folded stacks.
 
 use std::io::{self, Write};
 
 use dwell_profile::{FunctionId, Id, MetricId, Profile, StackId, Table};
 use rustc_hash::FxHashMap;
+
+use crate::frame::weights::Unscaled;
 
 /// A node in the tree of stacks by name. Stacks that differ only in addresses share one.
 #[derive(Default)]
@@ -45,7 +47,7 @@ pub fn write(profile: &Profile, metric: MetricId, mut output: impl Write) -> io:
         line.truncate(prefix);
         line.push_str(nodes[node].name);
         if nodes[node].value > 0 {
-            writeln!(output, "{line} {}", nodes[node].value)?;
+            writeln!(output, "{line} {}", Unscaled(nodes[node].value, &profile.metrics[metric].unit))?;
         }
         if node != 0 {
             line.push(';');
