@@ -52,7 +52,7 @@ enum ValueUnit {
 }
 
 impl ValueUnit {
-    /// The metric, and what a value is multiplied by. The file does not say what kind of time it holds.
+    /// The metric, and what a value is multiplied by. Samples do not say what kind of time they hold.
     fn metric(self) -> Option<(Metric, f64)> {
         let time = |scale| Some((Metric::sampled("time", Unit::Nanoseconds), scale));
         match self {
@@ -93,6 +93,11 @@ pub(crate) fn read(text: &[u8]) -> Result<Profile> {
     for (part, number) in file.profiles.iter().zip(1..) {
         let thread = draft.thread(0, number, part.name.as_deref().unwrap_or_default());
         let column = match part.unit.metric() {
+            // Between two events lies time on the wall clock.
+            Some((metric, scale)) if origin.is_some() => Column::Scaled {
+                metric: draft.metric(Metric { name: Metric::WALL.to_owned(), ..metric })?,
+                scale,
+            },
             Some((metric, scale)) => Column::Scaled { metric: draft.metric(metric)?, scale },
             None => Column::Unitless(unitless.get_or_insert_with(Weights::default)),
         };
