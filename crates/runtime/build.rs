@@ -1,4 +1,4 @@
-//! Compiles `preload/` into a shared library that needs nothing but the program's own C library.
+//! Compiles `preload/` into two shared libraries that need nothing but the program's own C library.
 
 use std::env;
 use std::path::PathBuf;
@@ -6,14 +6,17 @@ use std::process::Command;
 
 fn main() {
     println!("cargo::rerun-if-changed=preload");
-    println!("cargo::rerun-if-changed=src/wire.rs");
+    println!("cargo::rerun-if-changed=src");
+    ["timer", "heap"].into_iter().for_each(compile);
+}
+
+fn compile(name: &str) {
     let variable = |name| env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}"));
     // Under `cargo clippy` the wrapper is clippy, so this source is linted like the rest.
     let wrapper = env::var_os("RUSTC_WORKSPACE_WRAPPER").filter(|wrapper| !wrapper.is_empty());
     let mut words = wrapper.into_iter().chain([variable("RUSTC")]);
     let mut rustc = Command::new(words.next().expect("there is a compiler"));
-    rustc.args(words).args([
-        "preload/lib.rs",
+    rustc.args(words).arg(format!("preload/{name}/lib.rs")).args([
         "--crate-name=dwell_preload",
         "--crate-type=cdylib",
         "--edition=2024",
@@ -23,6 +26,8 @@ fn main() {
     rustc.args([
         "-Clink-arg=-nostdlib",
         "-Clink-arg=-Wl,-z,nodelete",
+        // The older hash table tells the heap library how many symbols it has.
+        "-Clink-arg=-Wl,--hash-style=both",
         "-Wclippy::undocumented_unsafe_blocks",
     ]);
     if variable("CARGO_CFG_TARGET_ENV") == "gnu" {
@@ -30,6 +35,6 @@ fn main() {
         rustc.arg("-Clink-arg=-Wl,--no-as-needed,-l:libdl.so.2,-l:libpthread.so.0");
     }
     rustc.arg("--target").arg(variable("TARGET"));
-    rustc.arg("-o").arg(PathBuf::from(variable("OUT_DIR")).join("preload.so"));
+    rustc.arg("-o").arg(PathBuf::from(variable("OUT_DIR")).join(format!("{name}.so")));
     assert!(rustc.status().expect("the compiler starts").success(), "the preloaded library does not compile");
 }

@@ -24,3 +24,7 @@ pub const UNKNOWN: &str = "[unknown]";
 pub const HIDDEN: &str = "[hidden]";
 /// The code of a module that has no line data, in a table of source files.
 pub const NO_SOURCE: &str = "[no source]";
+/// The memory of a program whose allocations could not be watched.
+pub const UNSEEN: &str = "[unseen]";
+/// The callers of a site, where a memory snapshot sums up its many small stacks.
+pub const SMALL_STACKS: &str = "[small stacks]";

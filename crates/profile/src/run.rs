@@ -97,6 +97,19 @@ impl Metric {
     /// The name of executed instructions by whole stack, which a counted profile has only samples of.
     pub const SAMPLED_INSTRUCTIONS: &str = "sampled-instructions";
 
+    /// The name of the bytes that were live when the heap was at its largest.
+    pub const PEAK_BYTES: &str = "peak-bytes";
+    /// The name of the bytes that were still live when their process ended.
+    pub const LEAKED_BYTES: &str = "leaked-bytes";
+    /// The name of all the bytes that were allocated.
+    pub const ALLOC_BYTES: &str = "alloc-bytes";
+    /// The name of the number of allocations.
+    pub const ALLOC_COUNT: &str = "alloc-count";
+    /// The name of the allocations that their thread freed before it made another.
+    pub const TEMPORARY_COUNT: &str = "temporary-count";
+    /// The name of the bytes that were mapped anonymously when most were.
+    pub const MAPPED_BYTES: &str = "mapped-bytes";
+
     /// A metric of which every event was counted.
     pub fn exact(name: &str, unit: Unit) -> Self {
         Self { name: name.to_owned(), unit, exact: true }

@@ -1,8 +1,13 @@
-//! The library that dwell preloads into programs, and the memory through which the two talk.
+//! The libraries that dwell preloads into programs, and the memory through which it talks to them.
 //!
-//! The library's source is in `preload/`. It shares nothing with dwell but [`wire`].
+//! Their source is in `preload/`. They share nothing with dwell but the modules here.
 
+pub mod heap;
+pub mod link;
 pub mod wire;
 
-/// The compiled shared library.
-pub static LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
+/// The compiled library of the `timer` sampler, which speaks [`wire`].
+pub static LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/timer.so"));
+
+/// The compiled library of the heap profiler, which speaks [`heap`].
+pub static HEAP_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/heap.so"));

@@ -1,4 +1,4 @@
-//! The shared memory between dwell and every process that it has preloaded.
+//! The shared memory between dwell and every process that the `timer` sampler is in.
 //!
 //! Messages travel in slots of a few sizes. A sender claims a slot by setting its bit in one bitmap, fills
 //! it, and sets its bit in a second. No sender waits for anything, so this is safe in a signal handler,
@@ -6,14 +6,13 @@
 //! so only a few pages of the segment are ever touched. Messages carry their time and have no order.
 
 use core::ffi::CStr;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::ops::{Deref, DerefMut};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
-/// The environment variable that holds `ID:TOKEN` in decimal: the System V segment and its [`Header::token`].
-pub const VARIABLE: &CStr = c"DWELL_TIMER";
+use crate::link::{Bitmap, Link};
 
-/// Room for a path or an environment entry, with its final zero.
-pub const TEXT_BYTES: usize = 1024;
+/// The environment variable that holds `ID:TOKEN` in decimal: the System V segment and its [`Link::token`].
+pub const VARIABLE: &CStr = c"DWELL_TIMER";
 
 /// How many registers precede the stack bytes of a sample, in the order of `ucontext_t`.
 pub const REGISTERS: usize = 17;
@@ -38,26 +37,32 @@ const fn class_offset(class: usize) -> usize {
 /// The start of the segment. dwell fills in the plain fields before the program starts.
 #[repr(C)]
 pub struct Header {
-    /// A random number, which tells this segment from a later one with the same id.
-    pub token: u64,
-    /// The inode of dwell's pid namespace. The ids of other namespaces would mean nothing to it.
-    pub pid_namespace: u64,
-    /// The user who runs dwell. Only that user and root can attach the segment.
-    pub owner: u64,
+    /// How processes find and pass on the segment.
+    pub link: Link,
     /// Nanoseconds of CPU time between samples.
     pub interval: u64,
-    /// The path of the library.
-    pub library: [u8; TEXT_BYTES],
-    /// The whole environment entry for [`VARIABLE`].
-    pub entry: [u8; TEXT_BYTES],
     /// No samples are wanted for now.
     pub paused: AtomicBool,
     /// Nothing is wanted any more.
     pub finished: AtomicBool,
     /// How many samples found no free slot.
     pub lost: AtomicU64,
-    claimed: [[AtomicU64; BITMAP_WORDS]; CLASSES.len()],
-    ready: [[AtomicU64; BITMAP_WORDS]; CLASSES.len()],
+    claimed: [Bitmap<BITMAP_WORDS>; CLASSES.len()],
+    ready: [Bitmap<BITMAP_WORDS>; CLASSES.len()],
+}
+
+impl Deref for Header {
+    type Target = Link;
+
+    fn deref(&self) -> &Link {
+        &self.link
+    }
+}
+
+impl DerefMut for Header {
+    fn deref_mut(&mut self) -> &mut Link {
+        &mut self.link
+    }
 }
 
 /// What a message says. It is a plain number because the program can overwrite it with anything.
@@ -137,41 +142,20 @@ impl Segment {
     }
 
     fn claim_in(self, class: usize) -> Option<Slot> {
-        let slots = CLASSES[class].1;
-        for (number, word) in self.header().claimed[class].iter().enumerate().take(slots.div_ceil(64)) {
-            let free = |bits: u64| {
-                (bits != u64::MAX)
-                    .then(|| number * 64 + bits.trailing_ones() as usize)
-                    .filter(|&it| it < slots)
-            };
-            if let Ok(bits) =
-                word.fetch_update(Acquire, Relaxed, |bits| free(bits).map(|index| bits | 1 << (index % 64)))
-            {
-                return free(bits).map(|index| Slot { segment: self, class, index });
-            }
-        }
-        None
+        self.header().claimed[class].claim(CLASSES[class].1).map(|index| Slot { segment: self, class, index })
     }
 
     /// Passes each waiting message and its payload to `receive`, and frees its slot.
     pub fn drain(self, mut receive: impl FnMut(&Message, &[u8])) {
         let header = self.header();
         for (class, &(_, slots)) in CLASSES.iter().enumerate() {
-            let words = header.ready[class].iter().enumerate().take(slots.div_ceil(64));
-            for (number, word) in words.filter(|(_, word)| word.load(Relaxed) != 0) {
-                let bits = word.swap(0, Acquire);
-                for index in (0..64)
-                    .filter(|bit| bits >> bit & 1 != 0)
-                    .map(|bit| number * 64 + bit)
-                    .filter(|&it| it < slots)
-                {
-                    let mut slot = Slot { segment: self, class, index };
-                    // SAFETY: the slot is in the segment, and any bytes are a valid `Message`.
-                    let message = unsafe { slot.start().cast::<Message>().read() };
-                    let payload = slot.payload();
-                    receive(&message, &payload[..payload.len().min(message.length as usize)]);
-                }
-                header.claimed[class][number].fetch_and(!bits, Release);
+            for index in header.ready[class].take(slots) {
+                let mut slot = Slot { segment: self, class, index };
+                // SAFETY: the slot is in the segment, and any bytes are a valid `Message`.
+                let message = unsafe { slot.start().cast::<Message>().read() };
+                let payload = slot.payload();
+                receive(&message, &payload[..payload.len().min(message.length as usize)]);
+                header.claimed[class].clear(index);
             }
         }
     }
@@ -193,6 +177,6 @@ impl Slot {
     pub fn send(self, message: Message) {
         // SAFETY: as in `payload`; slots are aligned to their size.
         unsafe { self.start().cast::<Message>().write(message) };
-        self.segment.header().ready[self.class][self.index / 64].fetch_or(1 << (self.index % 64), Release);
+        self.segment.header().ready[self.class].set(self.index);
     }
 }

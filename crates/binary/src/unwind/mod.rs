@@ -5,12 +5,14 @@
 //! lookup and a few reads.
 
 pub(crate) mod cfi;
+mod compact;
 mod derive;
 mod places;
 pub(crate) mod rule;
 mod space;
 mod walk;
 
+pub use compact::Compact;
 pub use places::{Place, Unwinder};
 pub use space::{AddressSpace, Backing, Mapping};
 pub use walk::{Ending, Step, Walk};

@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use dwell_runtime::wire;
+use dwell_runtime::link::{Link, TEXT_BYTES};
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::Uid;
 
@@ -36,6 +36,17 @@ pub fn environment(library: &Path, variable: &CStr, address: &str) -> Environmen
         before_own("ASAN_OPTIONS", "verify_asan_link_order=0".into()),
         (OsStr::from_bytes(variable.to_bytes()).into(), address.into()),
     ]
+}
+
+/// Fills in the start of the shared memory `id`, and returns the variables that lead a program to it.
+pub fn link(link: &mut Link, id: i32, library: &Path, variable: &CStr) -> io::Result<Environment> {
+    (link.token, link.owner) = (fastrand::u64(..), Uid::effective().as_raw().into());
+    link.pid_namespace = fs::metadata("/proc/self/ns/pid")?.ino();
+    let address = format!("{id}:{}", link.token);
+    let entry = [variable.to_bytes(), b"=", address.as_bytes()].concat();
+    link.library[..library.as_os_str().len()].copy_from_slice(library.as_os_str().as_bytes());
+    link.entry[..entry.len()].copy_from_slice(&entry);
+    Ok(environment(library, variable, &address))
 }
 
 /// The id and address of fresh System V memory, which needs no descriptor, so it survives a program that closes them all.
@@ -85,7 +96,7 @@ fn install_in(folder: &Path, user: Uid, library: &[u8]) -> io::Result<PathBuf> {
     check_private(&folder, user)?;
     let path = folder.join(format!("{NAME_PREFIX}{:08x}.so", crc32fast::hash(library)));
     let text = path.as_os_str().as_bytes();
-    let preloadable = text.len() < wire::TEXT_BYTES && !text.iter().any(|byte| b": $".contains(byte));
+    let preloadable = text.len() < TEXT_BYTES && !text.iter().any(|byte| b": $".contains(byte));
     if !preloadable
         || folder.metadata()?.mode() & WRITABLE_BY_OTHERS != 0
         || statvfs(&folder)?.flags().contains(FsFlags::ST_NOEXEC)

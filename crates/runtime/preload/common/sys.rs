@@ -15,11 +15,13 @@ pub enum Call {
     Close = 3,
     Stat = 4,
     Mmap = 9,
+    Mprotect = 10,
     Munmap = 11,
     Sigaction = 13,
     Sigprocmask = 14,
     Sigreturn = 15,
     Access = 21,
+    Mremap = 25,
     Madvise = 28,
     Shmat = 30,
     Getpid = 39,
@@ -31,6 +33,7 @@ pub enum Call {
     Sigaltstack = 131,
     Prctl = 157,
     Gettid = 186,
+    Futex = 202,
     TimerCreate = 222,
     TimerSettime = 223,
     TimerDelete = 226,
@@ -61,6 +64,15 @@ unsafe extern "C" {
 /// # Safety
 /// The arguments must be what the call expects.
 pub unsafe fn call<const N: usize>(number: Call, given: [usize; N]) -> Option<usize> {
+    // SAFETY: the caller's duties are the same.
+    usize::try_from(unsafe { raw_call(number, given) }).ok()
+}
+
+/// Makes a system call. An error is its negated number.
+///
+/// # Safety
+/// The arguments must be what the call expects.
+pub unsafe fn raw_call<const N: usize>(number: Call, given: [usize; N]) -> isize {
     let argument = |index: usize| given.get(index).copied().unwrap_or(0);
     let result: isize;
     // SAFETY: the caller vouches for the call, and the instruction clobbers only rcx and r11.
@@ -72,7 +84,7 @@ pub unsafe fn call<const N: usize>(number: Call, given: [usize; N]) -> Option<us
             out("rcx") _, out("r11") _, options(nostack),
         );
     }
-    usize::try_from(result).ok()
+    result
 }
 
 /// The result of `getpid`, `getppid`, `gettid` or `geteuid`.
@@ -115,21 +127,27 @@ pub fn value_of<'a>(entry: &'a CStr, name: &CStr) -> Option<&'a [u8]> {
 }
 
 /// A function of the C library that this library stands in front of.
-pub struct Next(&'static CStr, AtomicUsize);
+///
+/// Assembly can jump through it, once it is looked up.
+#[repr(C)]
+pub struct Next {
+    pub found: AtomicUsize,
+    pub name: &'static CStr,
+}
 
 impl Next {
     pub const fn new(name: &'static CStr) -> Self {
-        Self(name, AtomicUsize::new(0))
+        Self { found: AtomicUsize::new(0), name }
     }
 
     /// Its address, or 0. The first call is not safe in a signal handler or after `vfork`.
     pub fn address(&self) -> usize {
         const RTLD_NEXT: isize = -1;
-        if self.1.load(Relaxed) == 0 {
+        if self.found.load(Relaxed) == 0 {
             // SAFETY: the name is a C string.
-            self.1.store(unsafe { dlsym(RTLD_NEXT, self.0.as_ptr()) }, Relaxed);
+            self.found.store(unsafe { dlsym(RTLD_NEXT, self.name.as_ptr()) }, Relaxed);
         }
-        self.1.load(Relaxed)
+        self.found.load(Relaxed)
     }
 
     /// The function.
@@ -141,3 +159,29 @@ impl Next {
         unsafe { core::mem::transmute_copy(&self.address()) }
     }
 }
+
+/// Gives each thread one zeroed `$type`, as `current()` and as the symbol `dwell_thread`. Stable Rust has no
+/// thread-local storage without `std`.
+macro_rules! per_thread {
+    ($type:ty) => {
+        core::arch::global_asm!(
+            ".pushsection .tbss,\"awT\",@nobits", ".balign 16", ".globl dwell_thread", ".hidden dwell_thread",
+            "dwell_thread: .zero {}", ".popsection", const size_of::<$type>(),
+        );
+
+        /// The calling thread's data.
+        pub fn current() -> &'static $type {
+            let address: *const $type;
+            // SAFETY: a preloaded library's thread-local storage lies at a fixed offset from the thread pointer.
+            unsafe {
+                core::arch::asm!(
+                    "mov {0}, fs:0", "add {0}, [rip + dwell_thread@gottpoff]",
+                    out(reg) address, options(nostack, readonly, pure),
+                );
+                &*address
+            }
+        }
+    };
+}
+
+pub(crate) use per_thread;

@@ -1,6 +1,6 @@
 //! Gives each thread a timer, and a stack for the handler so that small stacks do not overflow.
 
-use core::arch::{asm, global_asm, naked_asm};
+use core::arch::naked_asm;
 use core::cell::Cell;
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::{AcqRel, Relaxed};
@@ -37,18 +37,7 @@ pub struct Thread {
     signal_stack: Cell<usize>,
 }
 
-// Stable Rust has no thread-local storage without `std`.
-global_asm!(".pushsection .tbss,\"awT\",@nobits", ".balign 16", ".globl dwell_thread", ".hidden dwell_thread", "dwell_thread: .zero {}", ".popsection", const size_of::<Thread>());
-
-/// The calling thread's data.
-pub fn current() -> &'static Thread {
-    let address: *const Thread;
-    // SAFETY: a preloaded library's thread-local storage lies at a fixed offset from the thread pointer.
-    unsafe {
-        asm!("mov {0}, fs:0", "add {0}, [rip + dwell_thread@gottpoff]", out(reg) address, options(nostack, readonly, pure));
-        &*address
-    }
-}
+sys::per_thread!(Thread);
 
 pub fn start_main() {
     const AT_RANDOM: usize = 25;

@@ -8,26 +8,17 @@
 
 #![no_std]
 
-mod exec;
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "../../src/link.rs"]
+#[allow(dead_code, reason = "the receiving half is dwell's")]
+mod link;
 mod process;
 mod report;
 mod signals;
-mod sys;
 mod threads;
-#[path = "../src/wire.rs"]
+#[path = "../../src/wire.rs"]
 #[allow(dead_code, reason = "the receiving half is dwell's")]
 mod wire;
 
-#[panic_handler]
-fn panic(_: &core::panic::PanicInfo) -> ! {
-    // SAFETY: the instruction only traps.
-    unsafe { core::arch::asm!("ud2", options(noreturn)) }
-}
-
-// The precompiled `core` refers to this, although nothing here unwinds.
-core::arch::global_asm!(
-    ".weak rust_eh_personality",
-    ".hidden rust_eh_personality",
-    "rust_eh_personality:",
-    "ud2"
-);
+use common::{exec, sys};

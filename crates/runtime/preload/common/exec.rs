@@ -5,16 +5,16 @@
 use core::arch::naked_asm;
 use core::ffi::{CStr, c_char, c_int};
 
-use crate::sys::{self, Call, Next};
-use crate::wire::{self, Kind};
-use crate::{process, report};
+use super::sys::{self, Call, Next};
+use crate::link::TEXT_BYTES;
+use crate::{process, wire};
 
 type List = *const *const c_char;
 
 const PRELOAD: &CStr = c"LD_PRELOAD";
 /// A longer environment is rebuilt in fresh pages.
 const ENTRIES_ON_STACK: usize = 256;
-const PRELOAD_BYTES: usize = 2 * wire::TEXT_BYTES;
+const PRELOAD_BYTES: usize = 2 * TEXT_BYTES;
 
 static EXECVE: Next = Next::new(c"execve");
 static EXECVPE: Next = Next::new(c"execvpe");
@@ -33,18 +33,19 @@ pub fn prepare() {
 /// `given` must be null or an environment.
 unsafe fn with_preload(given: List, run: impl FnOnce(List) -> c_int) -> c_int {
     const R_OK: usize = 4;
-    let Some(header) = process::segment().map(|segment| segment.header()) else { return run(given) };
-    let library = CStr::from_bytes_until_nul(&header.library).unwrap_or_default();
+    let Some(link) = process::link() else { return run(given) };
+    let library = CStr::from_bytes_until_nul(&link.library).unwrap_or_default();
     // SAFETY: the caller vouches for the list.
     let entries = unsafe { sys::strings(given) };
     let value = |name| entries.clone().find_map(|entry| sys::value_of(entry, name));
     let others = value(PRELOAD).unwrap_or_default().split(|byte| b": ".contains(byte));
-    let present = others.clone().any(|path| path == library.to_bytes());
-    let welcome = [0, header.owner].contains(&sys::id(Call::Geteuid).into());
+    let position = others.clone().position(|path| path == library.to_bytes());
+    let welcome = [0, link.owner].contains(&sys::id(Call::Geteuid).into());
     // After a change of root the loader would complain about the library on standard error.
     // SAFETY: the path is a C string.
     let loadable = unsafe { sys::call(Call::Access, [library.as_ptr() as usize, R_OK]) }.is_some() && welcome;
-    if present == loadable && (!loadable || value(wire::VARIABLE).is_some()) {
+    // Behind another preloaded library, such as an allocator, this one would not see the calls.
+    if position == loadable.then_some(0) && (!loadable || value(wire::VARIABLE).is_some()) {
         return run(given);
     }
 
@@ -66,7 +67,7 @@ unsafe fn with_preload(given: List, run: impl FnOnce(List) -> c_int) -> c_int {
     let replaced =
         |entry: &CStr| [PRELOAD, wire::VARIABLE].iter().any(|name| sys::value_of(entry, name).is_some());
     let kept = entries.filter(|entry| !replaced(entry)).map(CStr::as_ptr);
-    for (index, entry) in kept.chain([preload.as_ptr().cast(), header.entry.as_ptr().cast()]).enumerate() {
+    for (index, entry) in kept.chain([preload.as_ptr().cast(), link.entry.as_ptr().cast()]).enumerate() {
         // SAFETY: there is room for `count` entries, all null to begin with.
         unsafe { (room as *mut *const c_char).add(index).write(entry) };
     }
@@ -81,8 +82,7 @@ unsafe fn with_preload(given: List, run: impl FnOnce(List) -> c_int) -> c_int {
 /// # Safety
 /// `real` must take a path or descriptor, arguments and an environment, and these must be valid.
 unsafe fn execute(real: &Next, program: usize, arguments: List, environment: List) -> c_int {
-    report::maps_if_sampled();
-    report::event(Kind::EXECUTING, 0);
+    process::executing();
     // SAFETY: the caller vouches for all of it.
     unsafe {
         with_preload(environment, |list| {
