@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Measures `dwell heap` against heaptrack and massif: slowdown, time to the report, and the peak."""
 
 import json
