@@ -35,7 +35,9 @@ fn an_error_gives_the_place_and_the_cause() {
         ("sed 's/3 300001/3 300009/' java.hprof.txt", "line 32: there is no trace 300009"),
         ("printf 'JAVA PROFILE 1.0.2\\0'", "binary heap dump"),
         ("head -n 15 gprof.txt", "line 15: the file is cut short"),
-        ("sed 's/0.06     0.02/0.06     x/' gprof.txt", "line 7: the row does not fit"),
+        ("sed 's/0.06     0.02/0.06     x/' gprof.txt", "line 7: the row, or the line before it"),
+        ("sed 's/<spont/?spont/' gprof.txt", "line 14: the row, or the line before it"),
+        ("printf 'a 1\\rb 2\\r'", "line 1: a carriage return"),
         ("gzip < massif.out | head -c 100", "the gzip data is cut short at its byte 100"),
         ("gzip < massif.out | head -c -8; printf 12345678", "the gzip data is damaged"),
     ] {

@@ -13,7 +13,7 @@ const SAMPLES: &str = "samples";
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Meta {
-    pub preprocessed_profile_version: Option<u32>,
+    pub preprocessed_profile_version: Option<f64>,
     /// Milliseconds since 1970.
     pub start_time: Option<f64>,
     sample_units: Option<SampleUnits>,

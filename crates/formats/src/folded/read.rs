@@ -28,6 +28,9 @@ pub fn read(input: &mut Input, _: &mut dyn Symbols) -> Result<Profile> {
         if is_comment(&line) {
             continue;
         }
+        if memchr::memchr(b'\r', line.bytes).is_some() {
+            return Err(line.error("a carriage return stands inside the line; end lines with LF or CRLF"));
+        }
         let (mut frames, mut values) = (line.bytes, [Decimal::default(); 2]);
         for value in &mut values[..names.len()] {
             (frames, *value) = split_value(frames)

@@ -95,6 +95,9 @@ impl Weights {
         // Whole weights are numbers of samples, or those times one period.
         let is_period = |&period: &u128| step == ONE && period > 0 && total / period <= MOST_SAMPLES;
         let period = [ONE, common].into_iter().find(is_period);
+        if step < ONE {
+            draft.note(format!("The file's values have fractions, so `{name}` is given in {}.", unit.name()));
+        }
         let metric = draft.metric(Metric::sampled(name, unit))?;
         for (sample, sum) in self.sums {
             let observations = period.map_or(sample.observations, |period| (sum / period) as u32);

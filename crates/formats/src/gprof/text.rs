@@ -21,7 +21,7 @@ pub fn read(input: &mut Input, _: &mut dyn Symbols) -> Result<Profile> {
     while let Some(line) = lines.next_filled()? {
         let text = line.text();
         let next = listing.take(section, text.trim_start());
-        section = next.ok_or_else(|| line.error("the row does not fit its table's heading"))?;
+        section = next.ok_or_else(|| line.error("the row, or the line before it, does not fit its table"))?;
     }
     if !matches!(section, Section::Prose | Section::Flat | Section::BetweenEntries) {
         return Err(Error::at_line(lines.number(), "the file is cut short inside the call graph"));
@@ -95,6 +95,8 @@ impl Listing {
         let is_row = line.starts_with(|it: char| it.is_ascii_digit());
         Some(match section {
             Section::Flat if is_row => self.flat_row(Row(line)).map(|()| Section::Flat)?,
+            // A damaged line must not pass for the end of its table.
+            Section::Prose if Row::has_times(line) => return None,
             Section::Prose | Section::Flat => Section::Prose,
             _ if line.starts_with("----") || line.starts_with("called/total") => Section::BetweenEntries,
             Section::Children(None) if is_row => section,
@@ -159,6 +161,9 @@ impl Listing {
     }
 
     fn finish(self) -> Result<Profile> {
+        if self.entries.is_empty() {
+            return Err(Error::new("the tables have no rows"));
+        }
         let mut draft = Draft::new([
             Metric::sampled(Metric::CPU, Unit::Nanoseconds),
             Metric::exact(Metric::CALLS, Unit::Count),
@@ -200,6 +205,13 @@ impl<'a> Row<'a> {
     fn column<T>(&mut self, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
         let (word, rest) = self.0.trim_start().split_once(char::is_whitespace)?;
         parse(word).inspect(|_| self.0 = rest)
+    }
+
+    /// Whether a line is a row of the flat profile, or an entry's own row.
+    fn has_times(line: &'a str) -> bool {
+        let mut row =
+            Self(line.strip_prefix('[').and_then(|rest| rest.split_once(']')).map_or(line, |parts| parts.1));
+        (0..3).all(|_| row.seconds().is_some())
     }
 
     fn seconds(&mut self) -> Option<u64> {

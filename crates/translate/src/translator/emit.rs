@@ -203,7 +203,11 @@ impl Emitter<'_> {
         self.code.borrow(RCX);
         let mut from = match transfer.op0_kind() {
             OpKind::Register => {
-                return self.code.encode(Instruction::with2(Code::Mov_r64_rm64, RAX, transfer.op0_register()));
+                return self.code.encode(Instruction::with2(
+                    Code::Mov_r64_rm64,
+                    RAX,
+                    transfer.op0_register(),
+                ));
             }
             _ if transfer.is_ip_rel_memory_operand() => {
                 self.code.set(RAX, transfer.memory_displacement64());
