@@ -97,6 +97,16 @@ impl<'p> Measure<'p> {
         for (sample, weight) in weighted(profile, metric).filter(|(sample, _)| wanted(sample)) {
             own[sample.stack] += weight;
         }
+        Self::of_own(profile, metric, own)
+    }
+
+    /// The same without the stacks that `unwanted` accepts.
+    pub(crate) fn without(&self, unwanted: impl Fn(StackId) -> bool) -> Self {
+        let own = self.own.entries().map(|(id, &own)| if unwanted(id) { Weight::default() } else { own });
+        Self::of_own(self.profile, self.metric, own.collect())
+    }
+
+    fn of_own(profile: &'p Profile, metric: MetricId, own: Table<StackId, Weight>) -> Self {
         let (mut under, mut total) = (own.clone(), Weight::default());
         for (id, node) in profile.stacks.entries().rev() {
             let weight = under[id];

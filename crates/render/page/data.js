@@ -19,6 +19,8 @@
  * @property {boolean} hasStacks Without them, a sample is one location, and arcs give the rest.
  * @property {string | null} role `executions`, `calls`, or the name of a kind of miss.
  * @property {Gap[]} gaps
+ * @property {Wait[]} waits Only wall time has them.
+ * @property {Graph | null} graph
  */
 
 /**
@@ -31,7 +33,6 @@
  * @property {boolean} timed
  * @property {string | null} ending
  * @property {number | null} cpu
- * @property {Wait[]} waits
  */
 
 /**
@@ -84,7 +85,6 @@
  * @property {{name: string, id: number, labels: [key: string, value: string][]}[]} processes
  * @property {Thread[]} threads
  * @property {{name: string, activity: string, call: string | null}[]} states
- * @property {(Graph | null)[]} graphs One for each metric.
  * @property {Listing[]} listings
  * @property {{files: Record<number, [first: number, lines: string[]][]>, gaps: Gap[]}} source
  * @property {{name: string, cases: Comparison[]} | null} comparison

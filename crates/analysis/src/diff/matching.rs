@@ -3,8 +3,9 @@
 use dwell_profile::{Function, FunctionId, Id, Profile, Table};
 use rustc_hash::FxHashMap;
 
-use crate::names;
+use crate::measure::Residency;
 use crate::report::Subject;
+use crate::{Measure, names};
 
 /// What compilers append to the name of a specialized or split copy of a function.
 const COPY_SUFFIXES: [&str; 9] = [
@@ -60,6 +61,17 @@ impl Matching {
         };
         let after = number(1);
         Self { numbers: [number(0), after], subjects }
+    }
+
+    /// The cost before and after, for each number.
+    pub fn costs(&self, measures: [&Measure; 2]) -> Vec<[Residency; 2]> {
+        let mut costs = vec![[Residency::default(); 2]; self.subjects.len()];
+        for (side, (measure, numbers)) in measures.iter().zip(&self.numbers).enumerate() {
+            for (number, cost) in measure.residency(|_, frame| numbers[frame.function]) {
+                costs[number][side] = cost;
+            }
+        }
+        costs
     }
 }
 

@@ -1,17 +1,18 @@
 //! What changed between two profiles, in absolute terms, and whether it is more than noise.
 
+mod machine;
 mod matching;
 mod noise;
 mod tree;
 
 use std::cmp::Reverse;
 
-use dwell_profile::{Metric, Module, Profile};
+use dwell_profile::Metric;
 
 pub use tree::{DiffNode, DiffTree};
 
 use self::matching::Matching;
-use self::noise::Noise;
+use self::noise::{Noise, Witness};
 use crate::measure::Residency;
 use crate::report::Subject;
 use crate::{Error, Gap, Measure, Weight};
@@ -31,8 +32,10 @@ pub struct Change {
 }
 
 impl Change {
-    fn new(noise: &Noise, weights: [Weight; 2]) -> Self {
-        Self { before: weights[0].value, after: weights[1].value, significant: noise.is_exceeded(weights) }
+    /// `steady` is the part of `weights` that the machine does not make erratic. It must have changed too.
+    fn new(noise: &Noise, weights: [Weight; 2], steady: [Weight; 2]) -> Self {
+        let significant = noise.is_exceeded(weights) && noise.is_exceeded(steady);
+        Self { before: weights[0].value, after: weights[1].value, significant }
     }
 
     /// The difference without its sign.
@@ -82,31 +85,28 @@ pub struct Diff {
 }
 
 /// Two profiles with their functions matched.
-struct Comparison {
+struct Comparison<'a> {
+    measures: [&'a Measure<'a>; 2],
+    /// The same without what the machine makes erratic, if there is any of that.
+    steady: Option<[Measure<'a>; 2]>,
     matching: Matching,
     /// The cost before and after, for each number of the matching.
     costs: Vec<[Residency; 2]>,
 }
 
-impl Comparison {
-    fn new(measures: [&Measure; 2]) -> Result<Self, Error> {
+impl<'a> Comparison<'a> {
+    fn new(measures: [&'a Measure<'a>; 2]) -> Result<Self, Error> {
         if measures[0].metric().unit != measures[1].metric().unit {
             return Err(Error::Incomparable(measures[1].metric().name.clone()));
         }
         let matching = Matching::new(measures.map(|measure| measure.profile));
-        let mut costs = vec![[Residency::default(); 2]; matching.subjects.len()];
-        for (side, (measure, numbers)) in measures.iter().zip(&matching.numbers).enumerate() {
-            for (number, cost) in measure.residency(|_, frame| numbers[frame.function]) {
-                costs[number][side] = cost;
-            }
-        }
-        Ok(Self { matching, costs })
+        Ok(Self { measures, steady: machine::steady(measures), costs: matching.costs(measures), matching })
     }
 
     /// The calls before and after, for each number of the matching that has any.
-    fn calls(&self, measures: [&Measure; 2]) -> Vec<Option<[u64; 2]>> {
+    fn calls(&self) -> Vec<Option<[u64; 2]>> {
         let mut counts = vec![[0u64; 2]; self.costs.len()];
-        for (side, (measure, numbers)) in measures.iter().zip(&self.matching.numbers).enumerate() {
+        for (side, (measure, numbers)) in self.measures.iter().zip(&self.matching.numbers).enumerate() {
             for (id, &number) in numbers.entries() {
                 counts[number][side] = counts[number][side].saturating_add(measure.calls_of(id).unwrap_or(0));
             }
@@ -115,8 +115,22 @@ impl Comparison {
         counts.into_iter().map(|pair| (both_count && pair != [0; 2]).then_some(pair)).collect()
     }
 
-    fn noise(&self, measures: [&Measure; 2], tests: usize) -> Noise {
-        Noise::new(measures, self.costs.iter().map(|pair| pair.map(|cost| cost.own)), tests)
+    fn noise(&self, tests: usize) -> Noise {
+        let unchanged = machine::unchanged_modules(self.measures.map(|measure| measure.profile));
+        let witness = |(pair, subject): (&[Residency; 2], &Subject)| Witness {
+            own: pair.map(|cost| cost.own),
+            is_unchanged: unchanged.contains(&&*subject.module),
+        };
+        Noise::new(self.measures, self.costs.iter().zip(&self.matching.subjects).map(witness), tests)
+    }
+
+    fn steady(&self) -> [&Measure<'a>; 2] {
+        self.steady.as_ref().map_or(self.measures, |steady| steady.each_ref())
+    }
+
+    fn total(&self, noise: &Noise) -> Change {
+        let [whole, steady] = [self.measures, self.steady()].map(|pair| pair.map(|measure| measure.total));
+        Change::new(noise, whole, steady)
     }
 }
 
@@ -128,16 +142,19 @@ impl Diff {
         let is_used = |pair: &[Residency; 2]| pair.iter().any(|cost| cost.inclusive.value > 0);
         let used = comparison.costs.iter().filter(|pair| is_used(pair)).count();
         // Each row is judged twice: by its total and by its self cost.
-        let noise = comparison.noise(measures, 2 * used);
-        let calls = comparison.calls(measures);
-        let pairs = comparison.matching.subjects.into_iter().zip(comparison.costs).zip(calls);
-        let row = |((subject, pair), calls): ((Subject, [Residency; 2]), _)| DiffRow {
-            subject,
-            calls,
-            inclusive: Change::new(&noise, pair.map(|cost| cost.inclusive)),
-            own: Change::new(&noise, pair.map(|cost| cost.own)),
+        let noise = comparison.noise(2 * used);
+        let (costs, calls) = (&comparison.costs, comparison.calls());
+        let steady = comparison.steady.is_some().then(|| comparison.matching.costs(comparison.steady()));
+        let row = |number: usize| {
+            let (whole, steady) = (costs[number], steady.as_ref().unwrap_or(costs)[number]);
+            DiffRow {
+                subject: comparison.matching.subjects[number].clone(),
+                inclusive: Change::new(&noise, whole.map(|it| it.inclusive), steady.map(|it| it.inclusive)),
+                own: Change::new(&noise, whole.map(|it| it.own), steady.map(|it| it.own)),
+                calls: calls[number],
+            }
         };
-        let mut rows: Vec<_> = pairs.filter(|((_, pair), _)| is_used(pair)).map(row).collect();
+        let mut rows: Vec<_> = (0..costs.len()).filter(|&number| is_used(&costs[number])).map(row).collect();
         rows.sort_by_key(|DiffRow { inclusive, own, .. }| {
             let size = if inclusive.significant { inclusive.size() } else { own.size() };
             Reverse((
@@ -151,7 +168,7 @@ impl Diff {
         });
         let mut gaps = gaps(measures, noise.drift);
         if rows.first().is_some_and(|row| row.inclusive.significant)
-            && is_rerun(before.profile, after.profile)
+            && machine::is_rerun([before.profile, after.profile])
         {
             let text = "Both ran the same command and the same binaries, so these changes come from the input \
                         or the machine.";
@@ -159,7 +176,7 @@ impl Diff {
         }
         Ok(Self {
             metric: after.metric().clone(),
-            total: Change::new(&noise, measures.map(|measure| measure.total)),
+            total: comparison.total(&noise),
             drift: noise.drift,
             rows,
             gaps,
@@ -167,19 +184,8 @@ impl Diff {
     }
 }
 
-/// Whether the command is the same, and no module that both profiles have was rebuilt or lacks a build-id.
-fn is_rerun(before: &Profile, after: &Profile) -> bool {
-    let is_unchanged = |module: &Module| {
-        let mut twins = before.modules.iter().filter(|twin| twin.path == module.path);
-        twins.all(|twin| twin == module && (!module.build_id.is_empty() || module.path.starts_with('[')))
-    };
-    !after.run.command.is_empty()
-        && before.run.command == after.run.command
-        && after.modules.iter().all(is_unchanged)
-}
-
 fn gaps(measures: [&Measure; 2], drift: f64) -> Vec<Gap> {
-    let mut gaps = Vec::new();
+    let mut gaps = Vec::from_iter(machine::contention(measures));
     if (drift - 1.0).abs() >= NOTABLE_DRIFT {
         let text = format!(
             "Most functions moved together, and {:+.0}% is allowed for as the machine's drift. If the \

@@ -1,7 +1,8 @@
 //! Decides whether a difference is more than two runs of one program would show.
 //!
 //! Three things differ between such runs. Samples fall elsewhere, by a variance that the weights give.
-//! The machine runs faster or slower as a whole, by a factor that the median function reveals. And each
+//! The machine runs faster or slower as a whole, by a factor that the median function reveals, as far
+//! as unchanged code bears it out. And each
 //! function's speed strays from that factor, since caches and neighbours do not slow all code alike; how
 //! far shows in the scatter of the bulk of the functions.
 
@@ -19,6 +20,8 @@ const MOST_STRAY: f64 = 0.15;
 const UNEVEN_DRIFT: f64 = 0.25;
 /// A common factor beyond this, or its inverse, is put down to the program.
 const MAX_DRIFT: f64 = 1.5;
+/// So is one beyond this, unless code that is known to be unchanged moved as far.
+const PRESUMED_DRIFT: f64 = 1.15;
 /// A function bears witness to the machine from this many observations in both profiles together.
 const WITNESS_OBSERVATIONS: u64 = 30;
 /// With fewer witnesses, a change in one of them cannot be told from a change in all.
@@ -27,6 +30,14 @@ const FEWEST_WITNESSES: usize = 3;
 const SCATTER_WITNESSES: usize = 8;
 /// So many of those may have changed for real without raising the scatter.
 const SCATTER_OUTLIERS: usize = 2;
+
+/// One function, as evidence of the machine's speed.
+pub(super) struct Witness {
+    /// Its self cost before and after.
+    pub own: [Weight; 2],
+    /// It is in the same build of the same module, under the same command.
+    pub is_unchanged: bool,
+}
 
 /// What two profiles may differ by without meaning anything.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,7 +53,7 @@ pub(super) struct Noise {
 
 impl Noise {
     /// Fits the noise to each function's self cost before and after, for judging `tests` differences.
-    pub fn new(measures: [&Measure; 2], own: impl Iterator<Item = [Weight; 2]>, tests: usize) -> Self {
+    pub fn new(measures: [&Measure; 2], functions: impl Iterator<Item = Witness>, tests: usize) -> Self {
         let typical = |measure: &Measure| match measure.total {
             Weight { value, observations: 0, .. } => value as f64,
             Weight { value, squares, .. } => squares / value as f64,
@@ -62,10 +73,13 @@ impl Noise {
             let is_witness = |pair: &[Weight; 2]| {
                 pair[0].value.min(pair[1].value) > 0 && observations(pair) >= WITNESS_OBSERVATIONS
             };
-            let mut witnesses: Vec<_> = own.filter(is_witness).collect();
+            let functions: Vec<_> = functions.filter(|function| is_witness(&function.own)).collect();
+            let unchanged: Vec<_> = functions.iter().filter(|it| it.is_unchanged).map(|it| it.own).collect();
+            let vouched = common_factor(&unchanged).clamp(1.0 / MAX_DRIFT, MAX_DRIFT);
+            let mut witnesses: Vec<_> = functions.iter().map(|function| function.own).collect();
             witnesses.sort_by_key(|pair| std::cmp::Reverse(observations(pair)));
             let factor = common_factor(&witnesses);
-            noise.drift = factor.clamp(1.0 / MAX_DRIFT, MAX_DRIFT);
+            noise.drift = factor.clamp(vouched.min(1.0 / PRESUMED_DRIFT), vouched.max(PRESUMED_DRIFT));
             let uneven = if noise.drift == factor { UNEVEN_DRIFT * factor.ln() } else { 0.0 };
             noise.stray = LEAST_STRAY.hypot(uneven).max(noise.scatter(&witnesses, factor));
         }

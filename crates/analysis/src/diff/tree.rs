@@ -42,7 +42,8 @@ pub struct DiffTree {
 struct Path {
     /// The function's number in the matching, or none past the depth limit.
     function: Option<usize>,
-    weights: [Weight; 2],
+    /// Before and after, then the same for the part that the machine does not make erratic.
+    weights: [Weight; 4],
     children: Vec<usize>,
     extent: u64,
 }
@@ -53,13 +54,15 @@ impl DiffTree {
         let measures = sides.map(|(measure, _)| measure);
         let comparison = Comparison::new(measures)?;
         let (mut paths, mut known) = (vec![Path::default()], FxHashMap::default());
-        for (side, (measure, shape)) in sides.into_iter().enumerate() {
+        let steady = comparison.steady.iter().flatten();
+        for (column, measure) in measures.into_iter().chain(steady).enumerate() {
+            let (side, shape) = (column % 2, sides[column % 2].1);
             let tree =
                 CallTree::new(measure, &Shape { min_share: shape.min_share / FINER, ..shape.clone() })?;
             let mut above = vec![0];
             for node in &tree.nodes {
                 if node.depth == 0 {
-                    paths[0].weights[side] += node.inclusive;
+                    paths[0].weights[column] += node.inclusive;
                 }
                 let function = match node.label {
                     Label::Function(id) => Some(comparison.matching.numbers[side][id]),
@@ -73,7 +76,7 @@ impl DiffTree {
                     paths[parent].children.push(path);
                     paths.push(Path { function, ..Path::default() });
                 }
-                paths[path].weights[side] += node.inclusive;
+                paths[path].weights[column] += node.inclusive;
                 above.push(path);
             }
         }
@@ -87,7 +90,14 @@ impl DiffTree {
             let needed = children.iter().fold(0u64, |sum, &child| sum.saturating_add(paths[child].extent));
             (paths[index].extent, paths[index].children) = (larger(&paths[index]).max(needed), children);
         }
-        let noise = comparison.noise(measures, paths.iter().filter(|path| larger(path) >= least).count());
+        let noise = comparison.noise(paths.iter().filter(|path| larger(path) >= least).count());
+        let change = |[before, after, steady @ ..]: [Weight; 4]| {
+            Change::new(
+                &noise,
+                [before, after],
+                if comparison.steady.is_some() { steady } else { [before, after] },
+            )
+        };
         let mut pending: Vec<_> = paths[0].children.iter().rev().map(|&root| (root, 0)).collect();
         let mut nodes = Vec::new();
         while let Some((index, depth)) = pending.pop() {
@@ -96,12 +106,12 @@ impl DiffTree {
                 Some(number) => comparison.matching.subjects[number].name.clone(),
                 None => Label::Deeper.name(measures[1].profile).into_owned(),
             };
-            nodes.push(DiffNode { name, depth, change: Change::new(&noise, weights), extent });
+            nodes.push(DiffNode { name, depth, change: change(weights), extent });
             pending.extend(children.iter().rev().map(|&child| (child, depth + 1)));
         }
         Ok(Self {
             inverted: shape.inverted,
-            total: Change::new(&noise, paths[0].weights),
+            total: change(paths[0].weights),
             nodes,
             gaps: super::gaps(measures, noise.drift),
         })

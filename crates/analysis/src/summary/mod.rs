@@ -106,8 +106,7 @@ impl Summary {
         Self::of_times(profile).or_else(|| counted::summarize(profile))
     }
 
-    /// Summarizes a profile that has the `wall` and `cpu` metrics.
-    pub fn of_times(profile: &Profile) -> Option<Self> {
+    fn of_times(profile: &Profile) -> Option<Self> {
         let (wall, cpu) =
             (profile.metric(Metric::WALL)?, Measure::new(profile, profile.metric(Metric::CPU)?));
         let (waits, idle) = waits(&Measure::new(profile, wall));
@@ -250,6 +249,11 @@ fn hot_paths(cpu: &Measure) -> Vec<HotPath> {
 struct Site {
     by_thread: FxHashMap<ThreadId, u64>,
     paths: Paths,
+}
+
+/// Where threads waited, as in [`Summary::waits`].
+pub fn longest_waits(wall: &Measure) -> Vec<Wait> {
+    waits(wall).0
 }
 
 /// The longest waits, and the threads of idle pools.

@@ -153,3 +153,32 @@ fn a_program_that_is_twice_as_slow_throughout_is_not_put_down_to_drift() {
     let [before, after] = [2000, 4000].map(|count| profile(&[("a", count), ("b", count), ("c", count)]));
     assert!(diff(&before, &after).rows.iter().all(|row| row.inclusive.significant));
 }
+
+#[test]
+fn a_common_factor_is_the_machines_only_if_unchanged_code_shows_it() {
+    let mut pair = [10_000, 14_000].map(|count| profile(&[("a", count), ("b", count), ("c", count)]));
+    pair.iter_mut().for_each(|profile| profile.run.command = vec!["app".into()]);
+    assert!(!diff(&pair[0], &pair[1]).total.significant);
+    pair[1].modules.iter_mut().for_each(|module| module.build_id = vec![2]);
+    assert!(diff(&pair[0], &pair[1]).total.significant);
+}
+
+#[test]
+fn the_kernels_time_for_zeroing_pages_is_a_change_only_when_it_is_large() {
+    let run = |clearing| {
+        let mut profile = profile(&[
+            ("main > work", 5000),
+            ("main > grow", 20),
+            ("main > grow > clear_page_erms", clearing),
+        ]);
+        profile.modules.iter_mut().for_each(|module| module.path = dwell_profile::Module::KERNEL.into());
+        profile
+    };
+    let flags = |clearing| {
+        let (before, after, shape) = (run(2), run(clearing), Shape::default());
+        let tree = DiffTree::new([(&measure(&before), &shape), (&measure(&after), &shape)]).unwrap();
+        let in_tree = tree.nodes.iter().any(|node| node.name == "grow" && node.change.significant);
+        (diff(&before, &after).rows.iter().any(|row| row.inclusive.significant), in_tree)
+    };
+    assert_eq!([flags(300), flags(3000)], [(false, false), (true, true)]);
+}

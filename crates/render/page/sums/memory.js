@@ -7,7 +7,16 @@ import { Measure } from "./measure.js";
 
 /** This many sites get a layer of their own. */
 export const SITES = 7;
-const LIVE = { name: "live", unit: "bytes", exact: true, hasStacks: true, role: null, gaps: [] };
+const LIVE = {
+  name: "live",
+  unit: "bytes",
+  exact: true,
+  hasStacks: true,
+  role: null,
+  gaps: [],
+  waits: [],
+  graph: null,
+};
 
 /** The snapshots and the stacks that a filter keeps. */
 export class Series {

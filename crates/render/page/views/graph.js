@@ -111,9 +111,9 @@ export const graph = {
   id: "graph",
   title: "Call graph",
   searches: true,
-  fits: (profile) => profile.graphs.some(Boolean),
+  fits: (profile) => profile.metrics.some((metric) => metric.graph),
   create(context) {
-    const { profile, store } = context;
+    const { store } = context;
     const scroller = html("div", { class: "scroller", tabindex: 0 });
     const remarks = html("span", "remarks");
     /** @param {string} scale */
@@ -143,7 +143,7 @@ export const graph = {
     scroller.addEventListener("click", (event) => choose(event, event.detail === 2));
     scroller.addEventListener("keydown", (event) => event.key === "Enter" && choose(event, false));
     const draw = () => {
-      const laid = profile.graphs[store.state.metric];
+      const laid = context.measure.metric.graph;
       if (!laid) return;
       const all = counted(laid.nodes.length + laid.omitted, "function");
       fill(remarks, [

@@ -124,7 +124,8 @@ function parts({ sums, measure, profile }, by, open) {
 
 /** @param {Context} context */
 function waits({ profile, store }) {
-  const rows = profile.run.waits.map(({ longest, threads, call, path }) => {
+  const all = profile.metrics.flatMap((metric) => metric.waits);
+  const rows = all.map(({ longest, threads, call, path }) => {
     const [name = "", ...callers] = path;
     const where = dim(callers.map((caller) => `← ${caller}`).join(" "));
     const how = dim([call, threads > 1 && counted(threads, "thread")].filter(Boolean).join(", "));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use dwell_analysis::annotate::{EXECUTIONS, MISSES};
 use dwell_analysis::names::without_parameters;
 use dwell_analysis::report::RETURNING_CALLS;
-use dwell_analysis::summary::Summary;
+use dwell_analysis::summary::longest_waits;
 use dwell_analysis::{Data, Measure, labels};
 use dwell_profile::{Activity, Exit, Id, Metric, Profile, marker};
 use serde_json::{Value, json};
@@ -28,20 +28,29 @@ pub(super) fn gap(gap: &dwell_analysis::Gap) -> Value {
     json!({"text": printable(&gap.text), "marker": marker, "share": share})
 }
 
-/// `measures` has one entry for each metric.
-pub(super) fn describe(profile: &Profile, measures: &[Measure]) -> Value {
-    let metrics = measures.iter().map(|measure| {
-        let Metric { name, unit, exact } = measure.metric();
-        let gaps: Value = measure.gaps().iter().map(gap).collect();
-        json!({
-            "name": printable(name),
-            "unit": printable(unit.name()),
-            "exact": exact,
-            "hasStacks": measure.has_stacks(),
-            "role": role(measure),
-            "gaps": gaps,
-        })
+/// What the page needs to know of one metric.
+pub(super) fn metric(measure: &Measure) -> Value {
+    let Metric { name, unit, exact } = measure.metric();
+    let waits = if name == Metric::WALL { longest_waits(measure) } else { Vec::new() };
+    let waits = waits.iter().map(|wait| {
+        let path: Value = wait.path.iter().map(|name| label(name)).collect();
+        let call = wait.call.as_deref().map(printable);
+        json!({"longest": wait.longest, "threads": wait.threads, "call": call, "path": path})
     });
+    json!({
+        "name": printable(name),
+        "unit": printable(unit.name()),
+        "exact": exact,
+        "hasStacks": measure.has_stacks(),
+        "role": role(measure),
+        "gaps": measure.gaps().iter().map(gap).collect::<Value>(),
+        "waits": waits.collect::<Value>(),
+        "graph": super::graph::describe(measure),
+    })
+}
+
+/// All the rest.
+pub(super) fn describe(profile: &Profile) -> Value {
     let functions = profile.functions.iter().map(|function| {
         json!({
             "name": shorten(&function.name, TOOLTIP_COLUMNS),
@@ -68,7 +77,6 @@ pub(super) fn describe(profile: &Profile, measures: &[Measure]) -> Value {
         "returningCalls": RETURNING_CALLS,
         "unlabelled": labels::UNLABELLED,
         "noSource": marker::NO_SOURCE,
-        "metrics": metrics.collect::<Value>(),
         "modules": profile.modules.iter().map(|module| printable(module.name())).collect::<Value>(),
         "files": profile.files.iter().map(|file| printable(&file.path)).collect::<Value>(),
         "functions": functions.collect::<Value>(),
@@ -121,12 +129,6 @@ fn run(profile: &Profile) -> Value {
         Exit::Code(code) => format!("exit status {code}"),
         Exit::Signal(signal) => format!("ended by signal {signal}"),
     });
-    let summary = Summary::of_times(profile);
-    let waits = summary.iter().flat_map(|summary| &summary.waits).map(|wait| {
-        let path: Value = wait.path.iter().map(|name| label(name)).collect();
-        let call = wait.call.as_deref().map(printable);
-        json!({"longest": wait.longest, "threads": wait.threads, "call": call, "path": path})
-    });
     json!({
         "command": keep_start(&run.command.join(" "), TOOLTIP_COLUMNS),
         "sampler": printable(&run.sampler),
@@ -135,7 +137,6 @@ fn run(profile: &Profile) -> Value {
         "duration": run.duration,
         "timed": run.timed,
         "ending": ending,
-        "cpu": summary.as_ref().map(|summary| summary.cpu),
-        "waits": waits.collect::<Value>(),
+        "cpu": profile.metric(Metric::CPU).map(|cpu| profile.samples.values(cpu).iter().sum::<u64>()),
     })
 }

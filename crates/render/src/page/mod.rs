@@ -12,6 +12,8 @@ mod graph;
 mod script;
 
 use std::io::{self, Write};
+use std::panic::resume_unwind;
+use std::thread;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -36,6 +38,9 @@ const STYLE: &str = concat!(
 
 /// Higher levels are much slower on columns of numbers, and save little.
 const COMPRESSION_LEVEL: u32 = 4;
+
+/// Each holds sums as large as the stack tree.
+const MOST_WORKERS: usize = 4;
 
 /// A page under construction.
 pub struct Page<'p> {
@@ -85,16 +90,18 @@ impl<'p> Page<'p> {
     /// Writes the page. It holds source text only if there are `sources`.
     pub fn write(&self, sources: Option<&Sources>, mut output: impl Write) -> io::Result<()> {
         let profile = self.profile;
-        let measures: Vec<_> = profile.metrics.ids().map(|metric| Measure::new(profile, metric)).collect();
-        let mut data = facts::describe(profile, &measures);
+        let (metrics, columns) = thread::scope(|scope| {
+            let columns = scope.spawn(|| pack(&columns::encode(profile, &self.tree, &self.listings)));
+            (describe_metrics(profile), columns.join().unwrap_or_else(|panic| resume_unwind(panic)))
+        });
+        let mut data = facts::describe(profile);
+        data["metrics"] = metrics;
         data["filters"] = json!(printable(&self.filters));
         data["firstMetric"] = json!(self.first_metric.index());
-        data["graphs"] = measures.iter().map(graph::describe).collect();
         data["listings"] = self.listings.describe();
         data["source"] = self.excerpts.describe(profile, sources);
         data["comparison"] = self.comparison.clone();
-        let tables = pack(&serde_json::to_vec(&data)?)?;
-        let columns = pack(&columns::encode(profile, &self.tree, &self.listings))?;
+        let (tables, columns) = (pack(&serde_json::to_vec(&data)?)?, columns?);
 
         let script = script::link();
         let [script_hash, style_hash] =
@@ -110,6 +117,22 @@ impl<'p> Page<'p> {
             script = script,
         )
     }
+}
+
+/// Each metric takes a pass over all stacks or calls, so they are shared out among the processors.
+fn describe_metrics(profile: &Profile) -> Value {
+    let metrics: Vec<_> = profile.metrics.ids().collect();
+    let workers = thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
+    let describe = |&metric: &MetricId| facts::metric(&Measure::new(profile, metric));
+    thread::scope(|scope| {
+        let shares = metrics.chunks(metrics.len().div_ceil(workers));
+        let workers: Vec<_> =
+            shares.map(|share| scope.spawn(|| share.iter().map(describe).collect::<Vec<_>>())).collect();
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().unwrap_or_else(|panic| resume_unwind(panic)))
+            .collect()
+    })
 }
 
 /// Compresses in the one way that every browser can undo by itself.
