@@ -2,8 +2,10 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use dwell_binary::{DebugSearch, Debuginfod};
+use dwell_profile::{Profile, Samples};
 
 use crate::Counter;
 
@@ -30,8 +32,11 @@ pub enum SamplerChoice {
     Ptrace,
 }
 
+/// Hears of samples as they are written, with the tables that they refer to. It must not block.
+pub type Listener = Arc<dyn Fn(&Profile, &Samples) + Send + Sync>;
+
 /// The settings of one recording. Times are in nanoseconds.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Options {
     /// The program.
     pub subject: Subject,
@@ -53,4 +58,8 @@ pub struct Options {
     pub debug: DebugSearch,
     /// Where to download those that are not found.
     pub debuginfod: Option<Debuginfod>,
+    /// The keys and values that every process gets.
+    pub labels: Vec<(String, String)>,
+    /// Who gets the samples besides the file.
+    pub listener: Option<Listener>,
 }

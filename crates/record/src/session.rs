@@ -109,8 +109,7 @@ impl Session {
         );
         let (tasks, origin) = (procfs::family(program.pid), clock::now());
         tasks.into_iter().for_each(|task| tracker.discover(task, origin, false));
-        let output = Output::start(writer, metrics(options), options.debuginfod.clone(), origin)
-            .map_err(unwritable)?;
+        let output = Output::start(writer, metrics(options), options, origin).map_err(unwritable)?;
         program.release(samplers.main().environment())?;
         tracker.rename_process(program.pid);
         samplers.set_paused(paused);

@@ -4,14 +4,18 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use dwell_analysis::summary::Summary;
 use dwell_binary::{DebugSearch, Debuginfod};
-use dwell_record::{Counter, Options, Progress, SamplerChoice, Subject};
+use dwell_fleet::{Access, Live, Naming, Server};
+use dwell_profile::Profile;
+use dwell_record::{Counter, Listener, Options, Progress, SamplerChoice, Subject};
 use dwell_render::{numbers, text};
 
-use crate::input::{DEFAULT_FILE, nanoseconds};
+use crate::input::{DEFAULT_FILE, label, nanoseconds};
 use crate::output;
 
 pub(super) const CLEAR_LINE: &str = "\r\x1b[K";
@@ -21,7 +25,8 @@ pub(super) const CLEAR_LINE: &str = "\r\x1b[K";
 #[command(
     override_usage = "dwell record [OPTIONS] -- COMMAND...\n       dwell record [OPTIONS] -p PID",
     after_help = "SIGUSR1 resumes sampling and SIGUSR2 pauses it. A launched program finds dwell's pid in DWELL_PID.\n\n\
-                  Examples:\n  dwell record -- ./app --input big.json\n  dwell record -p 4121 --duration 10s"
+                  Examples:\n  dwell record -- ./app --input big.json\n  dwell record -p 4121 --duration 10s\n  \
+                  dwell record -p 4121 --label env=prod --push http://localhost:4040"
 )]
 pub struct Args {
     /// The file to write; the one that it replaces is kept as FILE.old
@@ -48,6 +53,9 @@ pub struct Args {
     /// Look for debug files in this folder too
     #[arg(long, value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
+    /// Give the recording this label, to tell it from others after `dwell merge` or in Pyroscope
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    label: Vec<(String, String)>,
     /// Print no summary
     #[arg(short, long)]
     quiet: bool,
@@ -57,6 +65,61 @@ pub struct Args {
     /// The program to run, and its arguments
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    push: Push,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Pyroscope")]
+struct Push {
+    /// Also send the profile to this server while recording; `dwell push --help` says how to log in
+    #[arg(long = "push", value_name = "URL")]
+    url: Option<String>,
+    /// How often to send
+    #[arg(long = "push-every", value_name = "TIME", value_parser = nanoseconds, default_value = "5s", requires = "url")]
+    every: u64,
+    /// The service to file it under [default: the program's name]
+    #[arg(long, value_name = "NAME", requires = "url")]
+    service: Option<String>,
+}
+
+/// The sending of one recording, shared with the thread that writes the file.
+struct Pusher(Arc<Mutex<Live>>);
+
+impl Pusher {
+    fn new(Push { url, every, service }: Push, labels: &[(String, String)]) -> Result<Option<Self>> {
+        let Some(url) = url else { return Ok(None) };
+        let server = Server::new(&url, Access::from_environment())?;
+        // SAFETY: no other thread exists yet. A launched program must not inherit the token.
+        unsafe { std::env::remove_var(dwell_fleet::TOKEN_VARIABLE) };
+        let naming = Naming { service, labels: labels.to_vec() };
+        Ok(Some(Self(Arc::new(Mutex::new(Live::new(
+            server,
+            naming,
+            Duration::from_nanos(every),
+            output::say,
+        )?)))))
+    }
+
+    fn listener(&self) -> Listener {
+        let live = self.0.clone();
+        Arc::new(move |profile, samples| {
+            live.lock().unwrap_or_else(PoisonError::into_inner).add(profile, samples)
+        })
+    }
+
+    /// Sends the rest, and returns whether everything has arrived.
+    fn finish(self, profile: &Profile, quiet: bool) -> bool {
+        let delivery = self.0.lock().unwrap_or_else(PoisonError::into_inner).finish(profile);
+        let requests = numbers::counted((delivery.sent + delivery.lost) as u64, "request");
+        if delivery.lost > 0 {
+            let cause = delivery.cause.unwrap_or_else(|| "the server was too slow".to_owned());
+            output::say(&format!("{} of {requests} did not arrive: {cause}", delivery.lost));
+        } else if !quiet {
+            output::say(&format!("pushed the recording in {requests}"));
+        }
+        delivery.lost == 0
+    }
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -81,6 +144,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     }
     args.event.sort_by(|a, b| a.name.cmp(&b.name));
     args.event.dedup();
+    let pusher = Pusher::new(args.push, &args.label)?;
     let options = Options {
         subject: args.pid.map_or(Subject::Launch(args.command), Subject::Attach),
         output: args.output,
@@ -97,6 +161,8 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         paused: args.paused,
         debug: DebugSearch { folders: args.debug_dir, ..DebugSearch::default() },
         debuginfod: Debuginfod::from_environment(if args.quiet { |_| {} } else { output::say }),
+        labels: args.label,
+        listener: pusher.as_ref().map(Pusher::listener),
     };
     let live = args.pid.is_some() && !args.quiet && io::stderr().is_terminal();
     let recording = match dwell_record::record(&options, &mut |progress| show(&progress, live, args.quiet)) {
@@ -127,7 +193,10 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
             options.output.display()
         ));
     }
-    let status = recording.exit.map_or(recording.written.is_err().into(), |exit| exit.status());
+    // The thread that sends may have something to say.
+    drop(stderr);
+    let pushed = pusher.is_none_or(|pusher| pusher.finish(&recording.profile, args.quiet));
+    let status = recording.exit.map_or((recording.written.is_err() || !pushed).into(), |exit| exit.status());
     // Freeing the profile would only keep the user waiting.
     std::mem::forget(recording);
     Ok(status.into())

@@ -97,7 +97,7 @@ impl Naming {
     }
 
     /// A build-id decides if there is one. Otherwise what the user named comes before the recorded path.
-    fn find(&mut self, module: &Module, is_program: bool) -> Option<Arc<Binary>> {
+    pub fn find(&mut self, module: &Module, is_program: bool) -> Option<Arc<Binary>> {
         let has_id = !module.build_id.is_empty();
         let same_build = |binary: &Arc<Binary>| !has_id || binary.module().build_id == module.build_id;
         let given = || self.given.iter().cloned();

@@ -36,7 +36,10 @@ fn decode(stream: impl Read, file: Option<&File>, binaries: &[PathBuf]) -> Resul
     let mut profile = if dwell_perf_data::recognise(input.head()) {
         let file = file.filter(|_| !input.is_compressed());
         let checked = |profile: Profile| profile.validate().map(|()| profile).map_err(Error::new);
-        let outcome = dwell_perf_data::read(&mut input, file, binaries).and_then(checked);
+        let outcome = dwell_perf_data::read(&mut input, file, &mut |module, is_program| {
+            naming.find(module, is_program)
+        })
+        .and_then(checked);
         outcome.map_err(|error| error.in_format("perf.data"))?
     } else {
         dwell_formats::read(&mut input, &mut naming)?

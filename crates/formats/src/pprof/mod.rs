@@ -1,27 +1,56 @@
-//! pprof's protocol buffers.
+//! pprof's protocol buffers, as `profile.proto` defines them.
+//!
+//! The messages are read in place and written as they arise, with no generated code. That keeps memory in
+//! proportion to the file, and gives every error its byte.
 
-use std::io::{self, Write};
+mod encode;
+mod message;
+mod places;
+mod read;
+mod wire;
+mod write;
 
-use dwell_profile::Profile;
+pub use encode::{Bounds, Encoder, Header, Label, compress};
+pub use read::{read, recognise};
+pub use write::{check, write};
 
-use crate::{Error, Input, Result, Symbols, WriteOptions};
+use dwell_profile::{Metric, Unit};
 
-/// Whether a file that begins with these bytes is a pprof profile.
-pub fn recognise(_head: &[u8]) -> bool {
-    false
+/// The sample type that counts observations.
+const SAMPLES: &str = "samples";
+
+/// The labels that stand for parts of dwell's model.
+mod key {
+    pub const PROCESS: &str = "process";
+    pub const PID: &str = "pid";
+    pub const THREAD: &str = "thread";
+    pub const TID: &str = "tid";
+    pub const STATE: &str = "thread_state";
 }
 
-/// Reads a pprof profile.
-pub fn read(_input: &mut Input, _symbols: &mut dyn Symbols) -> Result<Profile> {
-    Err(Error::new("this format cannot be read yet"))
+/// What one column of values measures.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ValueType {
+    /// Such as `cpu`.
+    pub name: String,
+    /// Such as `nanoseconds`.
+    pub unit: String,
 }
 
-/// Refuses, before any file is made, a profile that lacks what the format needs.
-pub fn check(_profile: &Profile, _options: WriteOptions) -> Result<()> {
-    Err(Error::new("this format cannot be written yet"))
-}
+impl ValueType {
+    /// A metric in pprof's spelling.
+    pub fn of(metric: &Metric) -> Self {
+        let unit = if metric.unit == Unit::Nanoseconds { "nanoseconds" } else { metric.unit.name() };
+        Self { name: metric.name.clone(), unit: unit.to_owned() }
+    }
 
-/// Writes a profile that has passed [`check`].
-pub fn write(_profile: &Profile, _options: WriteOptions, _output: &mut dyn Write) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
+    pub(crate) fn metric(&self) -> Metric {
+        let unit = match &*self.unit {
+            "nanoseconds" | "nanosecond" | "ns" => Unit::Nanoseconds,
+            "bytes" | "byte" => Unit::Bytes,
+            "count" | "" => Unit::Count,
+            other => Unit::Other(other.to_owned()),
+        };
+        Metric::sampled(&self.name, unit)
+    }
 }

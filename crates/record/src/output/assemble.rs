@@ -25,6 +25,7 @@ const CLOCK_METRICS: usize = 2;
 pub struct Assembler {
     builder: Builder,
     origin: u64,
+    labels: Vec<(String, String)>,
     namer: Namer,
     extents: Table<LocationId, Option<Extent>>,
     /// The samples in each function, or none once its code is stored.
@@ -36,11 +37,17 @@ pub struct Assembler {
 }
 
 impl Assembler {
-    pub fn new(metrics: Vec<Metric>, debuginfod: Option<Debuginfod>, origin: u64) -> Self {
+    pub fn new(
+        metrics: Vec<Metric>,
+        debuginfod: Option<Debuginfod>,
+        labels: Vec<(String, String)>,
+        origin: u64,
+    ) -> Self {
         let (extents, heat, running_samples, states, sums, unwritten) = Default::default();
         Self {
             builder: Builder::new(metrics),
             origin,
+            labels,
             namer: Namer::new(debuginfod),
             extents,
             heat,
@@ -69,7 +76,10 @@ impl Assembler {
             .for_each(|place| _ = self.extents.push(self.namer.add(place, &mut self.builder)));
         let profile = &mut self.builder.profile;
         profile.stacks.extend(batch.nodes);
-        batch.processes.into_iter().for_each(|(id, process)| _ = profile.processes.put(id, process));
+        for (id, mut process) in batch.processes {
+            process.set_labels(&self.labels);
+            profile.processes.put(id, process);
+        }
         batch.threads.into_iter().for_each(|(id, thread)| _ = profile.threads.put(id, thread));
         profile.notes.extend(batch.notes.into_iter().map(|text| Note { about: None, text }));
         self.unwritten.extend(batch.rows);

@@ -10,7 +10,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 
-use dwell_binary::Debuginfod;
 use dwell_binary::unwind::Place;
 use dwell_profile::file::Writer;
 use dwell_profile::{Metric, Process, ProcessId, Profile, Run, StackId, StackNode, Thread, ThreadId};
@@ -19,6 +18,7 @@ use self::assemble::Assembler;
 pub use self::file::Pending;
 pub use self::names::{Extent, Namer};
 use crate::tracker::ledger::Row;
+use crate::{Listener, Options};
 
 /// What is new since the last batch. Places and nodes get the next ids of their tables.
 #[derive(Default)]
@@ -55,12 +55,14 @@ impl Output {
     pub fn start(
         writer: Writer<impl Write + Send + 'static>,
         metrics: Vec<Metric>,
-        debuginfod: Option<Debuginfod>,
+        options: &Options,
         origin: u64,
     ) -> io::Result<Self> {
         let ((batches, received), failed) = (mpsc::channel(), Arc::new(AtomicBool::new(false)));
         let alarm = failed.clone();
-        let work = move || write_all(writer, Assembler::new(metrics, debuginfod, origin), &received, &alarm);
+        let Options { debuginfod, labels, listener, .. } = options.clone();
+        let assembler = move || Assembler::new(metrics, debuginfod, labels, origin);
+        let work = move || write_all(writer, assembler(), listener, &received, &alarm);
         let thread = std::thread::Builder::new()
             .name("dwell-output".into())
             .stack_size(Namer::STACK_BYTES)
@@ -87,6 +89,7 @@ impl Output {
 fn write_all(
     mut writer: Writer<impl Write>,
     mut assembler: Assembler,
+    listener: Option<Listener>,
     batches: &Receiver<Batch>,
     failed: &AtomicBool,
 ) -> (Profile, io::Result<()>) {
@@ -95,6 +98,7 @@ fn write_all(
         if let Some(samples) = assembler.add(batch) {
             outcome = outcome.and_then(|()| writer.append(assembler.profile(), &samples));
             failed.store(outcome.is_err(), Ordering::Relaxed);
+            listener.iter().for_each(|listen| listen(assembler.profile(), &samples));
         }
     }
     let profile = assembler.into_profile();

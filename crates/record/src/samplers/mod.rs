@@ -118,6 +118,6 @@ pub struct Sample {
 }
 
 /// Text up to the first zero byte.
-fn c_text(bytes: &[u8]) -> String {
+pub fn c_text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
 }

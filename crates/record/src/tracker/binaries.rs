@@ -92,8 +92,8 @@ impl Binaries {
     }
 }
 
-/// Every 64-bit process gets the same image from the kernel.
-fn own_vdso() -> Backing {
+/// The running kernel's vdso. Every 64-bit process gets the same image.
+pub fn own_vdso() -> Backing {
     let own = Task::main(std::process::id());
     let binary = own.mappings().into_iter().find(|mapping| &*mapping.path == "[vdso]").and_then(|mapping| {
         // SAFETY: the kernel keeps this range mapped and unchanged for the life of the process.

@@ -11,8 +11,9 @@ mod watch;
 use dwell_profile::{Id, ProcessId, StackId, ThreadId, marker};
 use rustc_hash::FxHashMap;
 
-pub use self::binaries::Binaries;
+pub use self::binaries::{Binaries, own_vdso};
 use self::ledger::{Clocks, Cost, Division, Ledger, Pool, Row};
+pub use self::runtimes::read_perf_map;
 use self::stacks::{History, Image, Stacks};
 pub use self::watch::Watcher;
 use crate::output::Batch;

@@ -74,6 +74,19 @@ pub fn map_path(pid: u32) -> String {
     format!("/tmp/perf-{}.map", own.unwrap_or(pid))
 }
 
+/// The names in the perf map that a process has left behind.
+pub fn read_perf_map(pid: u32) -> CodeMap {
+    let (mut code, mut bytes) = (CodeMap::default(), Vec::new());
+    if let Some(mut tail) = Tail::open(Task::main(pid), &map_path(pid)) {
+        while let more @ [_, ..] = &tail.unread()[..] {
+            bytes.extend_from_slice(more);
+            tail.position = tail.length;
+        }
+    }
+    code.add_lines(&String::from_utf8_lossy(&bytes));
+    code
+}
+
 impl Runtimes {
     /// A child keeps its parent's code, and writes files of its own.
     pub fn forked(&mut self) {

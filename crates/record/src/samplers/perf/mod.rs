@@ -143,7 +143,7 @@ impl Perf {
         let cpu_clock = (abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_CPU_CLOCK.into());
         let (kind, config) = counter.map_or(cpu_clock, |counter| (counter.kind, counter.config));
         let mut it = ring::attributes(kind, config);
-        (it.sample_type, it.sample_regs_user) = (records::SAMPLE_TYPE, records::REGISTER_MASK);
+        (it.sample_type, it.sample_regs_user) = (records::LAYOUT.sample_type, records::LAYOUT.registers);
         it.sample_stack_user = self.stack_bytes() as u32;
         it.set_sample_id_all(1);
         it.set_exclude_callchain_user(1);
