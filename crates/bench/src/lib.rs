@@ -2,11 +2,13 @@
 //!
 //! [`rounds::run`] interleaves any contenders that yield a cost, and decides when to stop. [`measure`]
 //! applies it to commands, and a [`Report`] holds the figures and verdicts. [`asm`] times instructions.
+//! A [`Gain`] holds the verdicts on profile-guided builds.
 
 pub mod asm;
 mod baseline;
 mod compare;
 mod error;
+mod gain;
 mod image;
 mod interrupt;
 mod job;
@@ -21,6 +23,7 @@ mod wire;
 pub use baseline::Baseline;
 pub use compare::{Comparison, Verdict};
 pub use error::Error;
+pub use gain::{Contest, Gain, Step};
 pub use interrupt::catch_interrupt;
 pub use job::{Invocation, Job, Shell, Templates};
 pub use machine::Machine;

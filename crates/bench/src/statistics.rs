@@ -13,7 +13,8 @@ const MOST_FREEDOM: f64 = 1000.0;
 pub struct Distribution(Vec<f64>);
 
 impl Distribution {
-    pub(crate) fn new(values: impl IntoIterator<Item = f64>) -> Self {
+    /// Sorts the values.
+    pub fn new(values: impl IntoIterator<Item = f64>) -> Self {
         let mut values: Vec<_> = values.into_iter().collect();
         values.sort_by(f64::total_cmp);
         Self(values)

@@ -1,7 +1,6 @@
 //! Tries each thing that dwell can use, the way that a recording would.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 use dwell_analysis::Check;
 use dwell_binary::{Binary, DebugSearch, Debuginfod, KernelSymbols};
@@ -15,16 +14,11 @@ use crate::{Counter, Error};
 
 type Outcome = Result<String, String>;
 
-/// Checks samplers, counters, symbol sources and compilers. It changes no setting and uses no network.
+/// Checks samplers, counters and symbol sources. It changes no setting and uses no network.
 pub fn examine() -> Vec<Check> {
     let counters = Counter::all()
         .map(|counter| (counter.name.clone(), Perf::try_counter(&counter).map(|()| String::new())));
-    let groups = [
-        ("Samplers", samplers()),
-        ("Events", counters.into()),
-        ("Symbols", symbols()),
-        ("Compilers", compilers()),
-    ];
+    let groups = [("Samplers", samplers()), ("Events", counters.into()), ("Symbols", symbols())];
     let checks = |(group, found): (_, Vec<(String, Outcome)>)| {
         found.into_iter().map(move |(name, outcome)| Check { group, name, outcome })
     };
@@ -84,22 +78,4 @@ fn symbols() -> Vec<(String, Outcome)> {
         ),
     ];
     found.map(|(name, found, remedy)| (name.to_owned(), found.ok_or_else(|| remedy.to_owned()))).into()
-}
-
-fn compilers() -> Vec<(String, Outcome)> {
-    let version = |name| {
-        let output = Command::new(name)
-            .arg("--version")
-            .stdin(Stdio::null())
-            .output()
-            .ok()
-            .filter(|it| it.status.success())?;
-        String::from_utf8_lossy(&output.stdout).lines().next().map(str::to_owned)
-    };
-    let remedies = [
-        ("gcc", "install the gcc package"),
-        ("clang", "install the clang package"),
-        ("rustc", "install Rust with rustup"),
-    ];
-    remedies.map(|(name, remedy)| (name.to_owned(), version(name).ok_or_else(|| remedy.to_owned()))).into()
 }

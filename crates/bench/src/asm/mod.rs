@@ -12,6 +12,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
 
 use self::flow::Flow;
+pub use self::tools::examine;
 use crate::{Distribution, Error, error, image};
 
 /// Instructions in a loop: enough to hide its branch, and few enough for the cache of decoded ones.

@@ -41,3 +41,8 @@ fn run(tool: &str, arguments: &[&str], folder: &Path) -> Result<(), String> {
     let cause = said.lines().find_map(|line| line.split_once("Error: ").or(line.split_once("): ")));
     Err(format!("`{tool}` says: {}", cause.map_or(said.trim(), |(_, cause)| cause)))
 }
+
+/// Whether instructions can be assembled here, and if not, what to install.
+pub fn examine() -> Result<String, String> {
+    machine_code("nop").map(|_| "with the system's `as` and `ld`".into())
+}

@@ -24,7 +24,7 @@ const MAX_RUNS: usize = 100_000;
 const REDRAW: Duration = Duration::from_millis(100);
 /// The status when `--fail-over` finds a regression. 1 is an error, and 2 a mistake in the flags.
 const REGRESSION: u8 = 3;
-const INTERRUPTED: u8 = 130;
+pub(super) const INTERRUPTED: u8 = 130;
 
 /// Find out whether one command is really faster than another
 #[derive(clap::Args)]
@@ -296,12 +296,17 @@ fn measure(jobs: &[Job], options: &Options) -> Result<Measurement, Error> {
 /// Says why there is no result, with what a failing command had to say.
 fn explain(error: &Error) -> ExitCode {
     output::say(&error.to_string());
+    show_output(error);
+    if matches!(error, Error::Interrupted) { INTERRUPTED.into() } else { ExitCode::FAILURE }
+}
+
+/// Writes to standard error the last words of a command that failed.
+pub(super) fn show_output(error: &Error) {
     if let Error::Failed { stderr, .. } = error {
         for line in anstream::adapter::strip_str(stderr).to_string().lines() {
             _ = writeln!(io::stderr(), "  {}", names::printable(&line.replace('\t', "    ")));
         }
     }
-    if matches!(error, Error::Interrupted) { INTERRUPTED.into() } else { ExitCode::FAILURE }
 }
 
 fn print(report: &Report, args: &Commands, as_json: bool) -> Result<()> {

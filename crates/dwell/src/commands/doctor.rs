@@ -1,6 +1,7 @@
 //! `dwell doctor`.
 
 use anyhow::Result;
+use dwell_analysis::Check;
 use dwell_render::{json, text};
 
 use crate::output;
@@ -15,7 +16,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let checks = dwell_record::doctor::examine();
+    let mut checks = dwell_record::doctor::examine();
+    checks.push(Check {
+        group: "Benchmarks",
+        name: "bench --asm".into(),
+        outcome: dwell_bench::asm::examine(),
+    });
+    checks.extend(dwell_pgo::doctor::examine());
     if args.json {
         output::write_data(None, |output| json::doctor(&checks, output))
     } else {

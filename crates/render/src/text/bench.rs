@@ -38,7 +38,7 @@ pub fn bench(report: &Report, width: usize, output: &mut impl Write) -> io::Resu
     notes(&report.notes, width, output)
 }
 
-fn plain(text: String) -> (String, Style) {
+pub(super) fn plain(text: String) -> (String, Style) {
     (text, Style::new())
 }
 
@@ -126,7 +126,7 @@ fn verdicts(report: &Report) -> Option<Table> {
     Some(table)
 }
 
-fn colour(comparison: Comparison) -> Style {
+pub(super) fn colour(comparison: Comparison) -> Style {
     match comparison.verdict() {
         Verdict::Faster => AnsiColor::Green.on_default().bold(),
         Verdict::Slower => AnsiColor::Red.on_default().bold(),
@@ -151,7 +151,7 @@ pub fn cycles(timings: &[Timing], width: usize, output: &mut impl Write) -> io::
     timings.iter().try_for_each(|timing| notes(&timing.notes, width, output))
 }
 
-fn notes(notes: &[String], width: usize, output: &mut impl Write) -> io::Result<()> {
+pub(super) fn notes(notes: &[String], width: usize, output: &mut impl Write) -> io::Result<()> {
     let gaps: Vec<_> = notes.iter().map(|text| Gap { marker: None, text: text.clone() }).collect();
     super::gaps(&gaps, width, output)
 }

@@ -1,0 +1,70 @@
+//! Counts arrive however a program ends, and from a daemon that never does.
+
+use crate::{CALLS, Project, request};
+
+fn every_ending_counts(compiler: &'static str) {
+    let project = Project::new(compiler);
+    let train = format!("for ending in exit _exit term kill exec fork; do ./app {CALLS} $ending; done; true");
+    let result = project.json(&["--train", &train, "--verify", "true"]);
+    // The forked child works again, and does not also report its parent's counts.
+    assert!(project.has_calls(7 * CALLS), "{result}");
+    assert_eq!(result["notes"].as_array().unwrap().len(), 0, "{result}");
+
+    let result = project.json(&["--train", "./app 3000000 threads", "--verify", "true"]);
+    assert!(
+        result["functions_profiled"].as_u64() >= Some(3) && result["functions_mismatched"] == 0,
+        "{result}"
+    );
+}
+
+#[test]
+fn every_ending_counts_with_the_c_compiler() {
+    every_ending_counts("cc");
+}
+
+#[test]
+#[ignore = "needs clang-19"]
+fn every_ending_counts_with_clang() {
+    every_ending_counts("clang-19");
+}
+
+#[test]
+fn a_static_program_counts_too() {
+    let project = Project::new("cc");
+    let build = "$CC -O2 -DOWN_FLAG -static -pthread app.c library.c -s -o app";
+    project.json(&["--build", build, "--train", &format!("./app {CALLS} _exit")]);
+    assert!(project.has_calls(CALLS));
+}
+
+fn a_daemon_counts_after_its_warm_up(compiler: &'static str) {
+    let project = Project::new(compiler);
+    project.shell("mkfifo in out");
+    let daemon = ["--serve", "rm -f pid; ./app serve", "--ready", "sleep 0.1; test -s pid"];
+    let work = ["--warmup", &request(500), "--train", &request(CALLS), "--verify", &request(250)];
+    let result = project.json(&[&daemon[..], &work, &["--figure", r"(\d+) requests"]].concat());
+    assert!(project.has_calls(CALLS) && project.daemon_is_gone(), "{result}");
+    assert_eq!([&result["verdict"], &result["kept"]], ["same", "baseline"]);
+    assert_eq!(result["after"].as_f64().unwrap().round(), 250.0);
+}
+
+#[test]
+fn a_daemon_counts_after_its_warm_up_with_the_c_compiler() {
+    a_daemon_counts_after_its_warm_up("cc");
+}
+
+#[test]
+#[ignore = "needs clang-19"]
+fn a_daemon_counts_after_its_warm_up_with_clang() {
+    a_daemon_counts_after_its_warm_up("clang-19");
+}
+
+#[test]
+fn a_deployed_daemon_is_trained_and_left_with_the_build_that_stays() {
+    let project = Project::new("cc");
+    project.shell("mkfifo in out");
+    let deploy = "rm -f pid ../installed; cp $DWELL_ARTIFACT ../installed; env -i ../installed serve";
+    let hooks = ["--deploy", deploy, "--ready", "test -s pid", "--stop", "kill -9 $(cat pid)"];
+    project.json(&[&hooks[..], &["--train", &request(CALLS)]].concat());
+    assert!(project.has_calls(CALLS) && project.daemon_is_gone());
+    assert!(project.read("../installed") == project.read("app"));
+}

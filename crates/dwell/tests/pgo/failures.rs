@@ -1,0 +1,116 @@
+//! A step that does nothing is a failure, and a failure leaves the tree as it was.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use crate::{BUILD, CALLS, Project};
+
+/// The name, time and content of each file that a build reads or writes.
+fn listing(project: &Project) -> String {
+    project.shell("cksum app *.c *.o *.so && ls -l --full-time app *.c *.o *.so")
+}
+
+fn built() -> (Project, String) {
+    let project = Project::new("cc");
+    project.shell(&format!("MORE=-g; {BUILD}"));
+    let before = listing(&project);
+    (project, before)
+}
+
+#[test]
+fn each_step_that_fails_or_does_nothing_is_named_and_undone() {
+    let (project, before) = built();
+    let in_cache = "$CC -O2 -c library.c && cat first > app";
+    for (arguments, cause) in [
+        (&["--build", "rm app app.o; echo no luck; false"][..], "\n  no luck"),
+        (&["--build", "true"], "did not write"),
+        (&["--build", "touch app"], "compiled nothing with optimization"),
+        (
+            &["--build", "$CC -DOWN_FLAG app.c library.c -pthread -o app"],
+            "compiled nothing with optimization",
+        ),
+        (&["--build", in_cache], "app is not instrumented"),
+        (&["--artifact", "other"], "did not make"),
+        (&["--train", "true"], "training left no counts"),
+        (&["--train", "./app 1; rm app; cp /bin/true app"], "the workload replaced app"),
+        (&["--check", "echo wrong sum; false"], "the pgo build fails its check"),
+        (&["--figure", "rate: (.*)"], "nothing matches --figure"),
+        (&["--serve", "echo port is taken; false", "--ready", "false"], "\n  port is taken"),
+        (
+            &["--serve", "sleep 60", "--ready", "false", "--ready-timeout=100ms"],
+            "did not succeed within 100ms",
+        ),
+    ] {
+        project.refuses(arguments, cause);
+        assert_eq!(listing(&project), before, "{arguments:?}");
+        assert!(!project.path("dwell-pgo").exists());
+    }
+}
+
+#[test]
+fn ctrl_c_ends_the_daemon_and_brings_the_earlier_build_back() {
+    let (project, before) = built();
+    project.shell("mkfifo in out");
+    let arguments =
+        ["--serve", "./app serve", "--ready", "test -s pid", "--train", "touch training; sleep 60"];
+    for signal in [libc::SIGINT, libc::SIGTERM] {
+        project.shell("rm -f pid training");
+        let mut command = project.pgo(&arguments);
+        // SAFETY: `signal` may be called after a fork. The tests may have been started with SIGINT ignored.
+        unsafe {
+            std::os::unix::process::CommandExt::pre_exec(&mut command, || {
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                Ok(())
+            })
+        };
+        let mut dwell = command.stderr(Stdio::null()).spawn().unwrap();
+        let began = Instant::now();
+        while !project.path("training").exists() {
+            assert!(began.elapsed() < Duration::from_secs(60));
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        project.refuses(&[], "another `dwell pgo` is at work");
+        project.shell(&format!("kill -{signal} {}", dwell.id()));
+        assert_eq!(dwell.wait().unwrap().code(), Some(130));
+        assert!(project.daemon_is_gone());
+        assert_eq!(listing(&project), before);
+    }
+}
+
+#[test]
+fn a_failed_run_resumes_unless_its_sources_changed() {
+    let project = Project::new("cc");
+    let arguments = ["--train", "sh train.sh", "--check", "sh check.sh"];
+    project.write("train.sh", "false");
+    project.write("check.sh", "false");
+    project.expect(1, &arguments);
+    assert_eq!(project.builds(), 2);
+
+    project.write("train.sh", &format!("./app {CALLS}; echo >> trainings.log"));
+    project.refuses(&arguments, "resuming after the last run's instrumented build");
+    project.refuses(&arguments, "resuming after the last run's training");
+    assert_eq!((project.builds(), project.read("trainings.log").len()), (4, 1));
+
+    project.shell("echo >> library.c");
+    project.expect(1, &arguments);
+    assert_eq!(project.builds(), 7);
+
+    project.write("check.sh", "./app 1");
+    project.expect(0, &arguments);
+    assert!(project.builds() == 8 && project.has_calls(CALLS));
+}
+
+#[test]
+fn wrong_options_are_refused_before_any_build() {
+    let project = Project::new("cc");
+    project.refuses(&["--serve", "./app serve"], "--serve needs --ready");
+    project.refuses(&["--figure", "("], "--figure");
+    project.refuses(&["--spool", "."], "holds other files");
+    project.refuses(&["use"], "holds no profile");
+    project.refuses(&["dump", "counts"], "nothing was instrumented here");
+    project.write("dwell.toml", "\u{feff}[pgo]\r\n\r\nbiuld = 'make'\r\n");
+    project.refuses(&[], "dwell.toml: line 3: unknown field `biuld`");
+    project.write("dwell.toml", "\u{feff}[pgo]\r\ntrain = 'true'\r\n");
+    project.refuses(&[], "give --build");
+    assert!(!project.path("builds.log").exists());
+}

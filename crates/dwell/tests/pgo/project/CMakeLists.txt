@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.16)
+project(app C)
+add_library(part STATIC library.c)
+add_executable(app app.c)
+target_compile_definitions(app PRIVATE OWN_FLAG)
+target_link_libraries(app part pthread)

@@ -1,0 +1,3 @@
+static volatile long sink;
+
+void in_library(void) { sink++; }

@@ -1,0 +1,149 @@
+//! From a profile to the best build: the optimized one, the candidates on top of it, and what is kept of them.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use dwell_bench::{Contest, Gain, Step, Verdict};
+
+use crate::recipe::Recipe;
+use crate::session::{self, Entrant, Session};
+use crate::tree::{self, Snapshot};
+use crate::{Interrupted, bolt, build, profile};
+
+const FLAGS_FILE: &str = "flags.txt";
+
+fn wins(contest: &Contest) -> bool {
+    contest.comparison.verdict() == Verdict::Faster
+}
+
+impl Session<'_> {
+    /// Builds with the profile, wherever that came from. With no baseline, nothing is measured and that build stays.
+    pub fn choose(&mut self, baseline: Option<Entrant>) -> Result<(Snapshot, Gain)> {
+        let mut optimized = self.optimized(Vec::new())?;
+        self.note_fit(&optimized, baseline.as_ref());
+        let (mut tried, mut overall) = (Vec::new(), None);
+        if let Some(baseline) = &baseline {
+            let first = self.contest(baseline, &optimized)?;
+            let plain = optimized.name();
+            tried = self.try_candidates(baseline, &mut optimized, wins(&first))?;
+            // A winner's own contest flatters it, so the final figure comes from a fresh one.
+            overall = Some(if optimized.name() == plain {
+                first.clone()
+            } else {
+                self.contest(baseline, &optimized)?
+            });
+            if !tried.is_empty() {
+                tried.insert(0, Step { name: plain, outcome: Ok(first) });
+            }
+            if self.settings.verify.is_none() {
+                self.notes.push(
+                    "The gain is measured on the training, which overstates it; give --verify other work."
+                        .into(),
+                );
+            }
+        }
+        let best = baseline.as_ref().filter(|_| !overall.as_ref().is_some_and(wins)).unwrap_or(&optimized);
+        let output = self.settings.output_folder();
+        let flags =
+            self.keep(&optimized, output).with_context(|| format!("cannot write to {}", output.display()))?;
+        let gain = Gain {
+            overall,
+            tried,
+            by_figure: self.settings.figure.is_some(),
+            kept: best.name(),
+            artifacts: self.builder.tree.artifacts.iter().map(|path| tree::shown(path)).collect(),
+            profile: output.display().to_string(),
+            flags,
+            functions_profiled: optimized.build.profiled(),
+            functions_mismatched: optimized.build.mismatched(),
+            notes: std::mem::take(&mut self.notes),
+        };
+        Ok((best.build.products.clone(), gain))
+    }
+
+    fn note_fit(&mut self, optimized: &Entrant, baseline: Option<&Entrant>) {
+        let (sources, mismatched) = (optimized.build.sources(), optimized.build.mismatched());
+        let trained = self.store.state.instrumentation.as_ref();
+        self.notes.extend(trained.and_then(|trained| build::changes(&trained.sources, &sources)));
+        self.notes
+            .extend(baseline.and_then(|baseline| build::omissions(&baseline.build.sources(), &sources)));
+        self.notes.extend((mismatched > 0).then(|| {
+            format!(
+                "The profile does not match {mismatched} of the functions, which are compiled without it."
+            )
+        }));
+    }
+
+    /// Adds each candidate to `optimized` in turn, and keeps it there if that beats the best build so far.
+    fn try_candidates(
+        &mut self,
+        baseline: &Entrant,
+        optimized: &mut Entrant,
+        mut leads: bool,
+    ) -> Result<Vec<Step>> {
+        let mut steps = Vec::new();
+        for candidate in BTreeSet::from_iter(self.settings.candidates.iter().copied()) {
+            let candidates: Vec<_> =
+                optimized.candidates.iter().flatten().copied().chain([candidate]).collect();
+            let name = session::name(&candidates);
+            let holder = if leads { &*optimized } else { baseline };
+            let outcome = match self.optimized(candidates).and_then(|it| Ok((self.contest(holder, &it)?, it)))
+            {
+                Ok((contest, challenger)) if wins(&contest) => {
+                    (*optimized, leads) = (challenger, true);
+                    Ok(contest)
+                }
+                Ok((contest, loser)) => {
+                    loser.build.products.remove();
+                    Ok(contest)
+                }
+                Err(error) if error.is::<Interrupted>() => return Err(error),
+                Err(error) => Err(cause(&error)),
+            };
+            steps.push(Step { name, outcome });
+        }
+        Ok(steps)
+    }
+
+    /// Copies the profile to `folder`, and writes the flags that use it there. Returns them, each with its tool.
+    fn keep(&self, optimized: &Entrant, folder: &Path) -> Result<Vec<(String, String)>> {
+        fs::create_dir_all(folder)?;
+        let folder = folder.canonicalize()?;
+        profile::replace(&self.profile(), &folder)?;
+        let candidates = optimized.candidates.clone().unwrap_or_default();
+        let recipe = Recipe::Optimized { profile: folder.clone(), candidates };
+        let mut kept = Vec::new();
+        for family in optimized.build.families() {
+            let flags = recipe.flags(family);
+            for (stage, flags) in [("compile", flags.compile), ("link", flags.link)] {
+                let quoted =
+                    |flag: &String| if flag.contains(' ') { format!("'{flag}'") } else { flag.clone() };
+                let line = flags.iter().map(quoted).collect::<Vec<_>>().join(" ");
+                kept.extend((!flags.is_empty()).then(|| (format!("{} {stage}", family.name()), line)));
+            }
+        }
+        if let Some(flags) = &optimized.bolt {
+            tree::copy(&self.store.folder.join(bolt::PROFILE), &folder.join(bolt::PROFILE))?;
+            kept.push((
+                "llvm-bolt".into(),
+                format!("{flags} -data={}", folder.join(bolt::PROFILE).display()),
+            ));
+        }
+        let mut text = String::new();
+        kept.iter().try_for_each(|(tool, flags)| writeln!(text, "{tool}: {flags}"))?;
+        fs::write(folder.join(FLAGS_FILE), text)?;
+        Ok(kept)
+    }
+}
+
+/// Why a candidate failed, in one line.
+fn cause(error: &anyhow::Error) -> String {
+    let said = match error.downcast_ref() {
+        Some(dwell_bench::Error::Failed { stderr, .. }) => stderr.lines().find(|line| line.contains("error")),
+        _ => None,
+    };
+    said.map_or(format!("{error:#}"), |line| format!("{error:#}: {line}"))
+}
