@@ -6,6 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use object::{Object, ObjectSymbol, SymbolKind};
 
 use crate::process::Task;
 use crate::session::Session;
@@ -111,8 +112,6 @@ impl Session<'_> {
 /// In position-independent code, a table of labels is data that points into the middle of a function. BOLT
 /// cannot move such a function. Returns the flag that names them all, after a space, or nothing.
 fn computed_gotos(program: &Path) -> Result<String> {
-    use object::{Object, ObjectSymbol, SymbolKind};
-
     let bytes = fs::read(program)?;
     let file = object::File::parse(&*bytes)?;
     ensure!(file.symbols().next().is_some(), "BOLT needs a program that is not stripped");

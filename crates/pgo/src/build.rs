@@ -62,11 +62,13 @@ impl Builder {
         bypass_caches(&mut task, &orders.folder);
         let must_clean = std::mem::replace(&mut self.has_built, true);
         let written = self.tree.rebuild(!matches!(orders.recipe, Recipe::Plain), || {
-            match self.clean.as_ref().map(|clean| runner.run("clean", Task::new(clean))) {
+            let built = match self.clean.as_ref().map(|clean| runner.run("clean", Task::new(clean))) {
                 // A tree that is not configured yet has no `make clean`.
                 Some(Err(error)) if must_clean || error.is::<crate::Interrupted>() => Err(error),
                 _ => runner.run("build", task),
-            }
+            };
+            // A compiler that still ran could write a product after the tree has been looked at.
+            built.inspect_err(|_| _ = runner.end_all())
         });
         let written = written.map_err(|error| explain(error, &runner.log("build")))?;
         let calls = orders.log()?;
@@ -142,6 +144,26 @@ impl Build {
 
     pub fn mismatched(&self) -> usize {
         self.calls.iter().map(|call| call.evidence.mismatched).sum()
+    }
+
+    /// Says where the compiler found that counts do not fit the code.
+    pub fn mismatches(&self) -> Option<String> {
+        let calls = self.calls.iter().filter(|call| call.evidence.mismatched > 0);
+        let (files, count) =
+            (listing(calls.filter_map(|call| Some(&call.sources.first()?.0)))?, self.mismatched());
+        Some(format!(
+            "The profile does not match {count} of the functions, which go without it: see {files}."
+        ))
+    }
+
+    /// Says which files gcc can keep no counts for.
+    pub fn unnamable(&self) -> Option<String> {
+        let calls =
+            self.calls.iter().filter(|call| call.compiler.family == Family::Gcc && call.has_long_output);
+        let files = listing(calls.filter_map(|call| Some(&call.sources.first()?.0)))?;
+        Some(format!(
+            "The objects' paths are too long for gcc to name profiles after, so these have none: {files}."
+        ))
     }
 
     fn is_instrumented(&self, path: &Path, spool: &Spool) -> bool {

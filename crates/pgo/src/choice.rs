@@ -65,16 +65,12 @@ impl Session<'_> {
     }
 
     fn note_fit(&mut self, optimized: &Entrant, baseline: Option<&Entrant>) {
-        let (sources, mismatched) = (optimized.build.sources(), optimized.build.mismatched());
+        let sources = optimized.build.sources();
         let trained = self.store.state.instrumentation.as_ref();
         self.notes.extend(trained.and_then(|trained| build::changes(&trained.sources, &sources)));
         self.notes
             .extend(baseline.and_then(|baseline| build::omissions(&baseline.build.sources(), &sources)));
-        self.notes.extend((mismatched > 0).then(|| {
-            format!(
-                "The profile does not match {mismatched} of the functions, which are compiled without it."
-            )
-        }));
+        self.notes.extend(optimized.build.mismatches().into_iter().chain(optimized.build.unnamable()));
     }
 
     /// Adds each candidate to `optimized` in turn, and keeps it there if that beats the best build so far.

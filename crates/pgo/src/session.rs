@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::build::{self, Build, Builder};
 use crate::process::Runner;
@@ -99,6 +99,8 @@ impl<'a> Session<'a> {
 
     fn build(&mut self, name: &str, recipe: Recipe) -> Result<Build> {
         (self.say)(&format!("building {name}: {}", self.builder.command));
+        // If this run is killed, the next must not resume from what it has overwritten.
+        self.store.save()?;
         self.builder.build(name, recipe, &mut self.workloads.runner)
     }
 
@@ -222,7 +224,7 @@ impl<'a> Session<'a> {
         let value = self.workloads.serving(work)?;
         match self.replaced(products) {
             Some(path) => {
-                anyhow::bail!("the workload replaced {path}; it must run the program, not build it")
+                bail!("the workload replaced {path}; it must run the program, not build it")
             }
             None => Ok(value),
         }

@@ -1,15 +1,20 @@
 //! Runs workloads, with the daemon that they need started before and gone after.
 
 use std::fs;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
+use std::process::ExitStatus;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use nix::libc::{SIGINT, SIGKILL, SIGTERM};
 
-use crate::Settings;
 use crate::process::{Child, Runner, Task};
+use crate::{Interrupted, Settings};
 
 const LOG: &str = "workload";
+/// A shell exits with this plus the number of the signal that ended its command.
+const SIGNALLED: i32 = 128;
 
 pub struct Workloads<'a> {
     pub runner: Runner,
@@ -34,12 +39,19 @@ impl<'a> Workloads<'a> {
     pub fn serving<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let mut server = None;
         let result = self.start(&mut server).and_then(|()| work(self));
-        // A daemon's crash explains its client's failure, and not the other way round.
-        let result = result.map_err(|error| self.crash(server.as_ref()).unwrap_or(error));
+        // A daemon's crash explains its client's failure. It also spoils a success, which was another daemon's.
+        let result = match (result, self.crash(server.as_ref())) {
+            (Err(error), _) if error.is::<Interrupted>() => Err(error),
+            (_, Some(crash)) => Err(crash),
+            (result, None) => result,
+        };
         let stop = self.settings.stop.as_ref().map(|stop| self.task(stop).with_terminal());
         let stopped = stop.map_or(Ok(()), |stop| self.runner.run("stop", stop));
-        let ended = self.runner.end_all();
-        result.and_then(|value| stopped.and(ended).map(|()| value))
+        self.runner.end_all()?;
+        match stopped {
+            Err(error) if result.is_ok() || error.is::<Interrupted>() => Err(error),
+            _ => result,
+        }
     }
 
     fn start(&mut self, server: &mut Option<Child>) -> Result<()> {
@@ -71,10 +83,15 @@ impl<'a> Workloads<'a> {
         }
     }
 
-    /// A daemon that puts itself in the background ends its first process with success.
+    /// A daemon that puts itself in the background ends its first process with success, and a workload may end by
+    /// killing it.
     fn crash(&self, server: Option<&Child>) -> Option<anyhow::Error> {
         let server = server?;
-        self.runner.ending(server).filter(|status| !status.success()).map(|status| server.failure(status))
+        let is_crash = |status: &ExitStatus| {
+            let signal = status.signal().or(status.code().map(|code| code - SIGNALLED));
+            !status.success() && !matches!(signal, Some(SIGINT | SIGTERM | SIGKILL))
+        };
+        self.runner.ending(server).filter(is_crash).map(|status| server.failure(status))
     }
 
     pub fn warm_up(&mut self) -> Result<()> {

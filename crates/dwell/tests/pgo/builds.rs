@@ -77,6 +77,17 @@ fn every_candidate_builds_and_runs_with_gcc_and_clang() {
     }
 }
 
+#[test]
+#[ignore = "needs gcc"]
+fn an_object_too_deep_for_gcc_to_profile_is_named() {
+    let (project, deep) = (Project::new("gcc"), "folder/".repeat(40));
+    let build = format!(
+        "mkdir -p {deep} && gcc -O2 -c library.c -o {deep}l.o && gcc -O2 -DOWN_FLAG -pthread app.c {deep}l.o -o app"
+    );
+    let result = project.json(&["--build", &build]);
+    assert!(result["notes"][0].to_string().contains("have none: library.c"), "{result}");
+}
+
 fn counts_everything(project: &Project, build: &str, artifact: &str) {
     let train = format!("{artifact} {CALLS}");
     let result = project.json(&["--build", build, "--artifact", artifact, "--train", &train]);

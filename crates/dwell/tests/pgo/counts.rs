@@ -32,8 +32,25 @@ fn every_ending_counts_with_clang() {
 fn a_static_program_counts_too() {
     let project = Project::new("cc");
     let build = "$CC -O2 -DOWN_FLAG -static -pthread app.c library.c -s -o app";
-    project.json(&["--build", build, "--train", &format!("./app {CALLS} _exit")]);
-    assert!(project.has_calls(CALLS));
+    let result = project.json(&["--build", build, "--train", &format!("./app {CALLS} _exit")]);
+    // One call of the compiler has two files, and the evidence of both is read.
+    assert!(project.has_calls(CALLS) && result["functions_profiled"].as_u64() >= Some(3), "{result}");
+}
+
+#[test]
+fn a_library_counts_when_a_plain_program_loads_and_unloads_it() {
+    let project = Project::new("cc");
+    project.shell("$CC host.c -ldl -o host");
+    let build = "$CC -O2 -fPIC -shared -Wl,--gc-sections library.c -o 'a plugin.so'";
+    project.json(&[
+        "--build",
+        build,
+        "--artifact",
+        "a plugin.so",
+        "--train",
+        &format!("./host './a plugin.so' {CALLS}"),
+    ]);
+    assert!(project.has_count(CALLS));
 }
 
 fn a_daemon_counts_after_its_warm_up(compiler: &'static str) {

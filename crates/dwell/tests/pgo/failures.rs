@@ -34,6 +34,7 @@ fn each_step_that_fails_or_does_nothing_is_named_and_undone() {
         (&["--train", "true"], "training left no counts"),
         (&["--train", "./app 1; rm app; cp /bin/true app"], "the workload replaced app"),
         (&["--check", "echo wrong sum; false"], "the pgo build fails its check"),
+        (&["--serve", "sleep 0.1; exit 3", "--ready", "true", "--train", "./app 1; sleep 2"], "status 3"),
         (&["--figure", "rate: (.*)"], "nothing matches --figure"),
         (&["--serve", "echo port is taken; false", "--ready", "false"], "\n  port is taken"),
         (
@@ -51,11 +52,12 @@ fn each_step_that_fails_or_does_nothing_is_named_and_undone() {
 fn ctrl_c_ends_the_daemon_and_brings_the_earlier_build_back() {
     let (project, before) = built();
     project.shell("mkfifo in out");
-    let arguments =
-        ["--serve", "./app serve", "--ready", "test -s pid", "--train", "touch training; sleep 60"];
-    for signal in [libc::SIGINT, libc::SIGTERM] {
-        project.shell("rm -f pid training");
-        let mut command = project.pgo(&arguments);
+    let training = ["--serve", "./app serve", "--ready", "test -s pid", "--train", "touch waiting; sleep 60"];
+    // This build makes one more product as it is told to end.
+    let build = "trap 'cp /bin/true library.o; exit' TERM; echo $$ > pid; touch waiting; sleep 60 & wait";
+    for (signal, arguments) in [(libc::SIGINT, &training[..]), (libc::SIGTERM, &["--build", build])] {
+        project.shell("rm -f pid waiting");
+        let mut command = project.pgo(arguments);
         // SAFETY: `signal` may be called after a fork. The tests may have been started with SIGINT ignored.
         unsafe {
             std::os::unix::process::CommandExt::pre_exec(&mut command, || {
@@ -65,7 +67,7 @@ fn ctrl_c_ends_the_daemon_and_brings_the_earlier_build_back() {
         };
         let mut dwell = command.stderr(Stdio::null()).spawn().unwrap();
         let began = Instant::now();
-        while !project.path("training").exists() {
+        while !project.path("waiting").exists() {
             assert!(began.elapsed() < Duration::from_secs(60));
             std::thread::sleep(Duration::from_millis(20));
         }

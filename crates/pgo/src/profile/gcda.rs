@@ -23,12 +23,16 @@ const COMMON_VALUES: u32 = 3;
 const CALL_TARGETS: u32 = 4;
 const BIT_UNION: u32 = 6;
 const FIRST_RUN: u32 = 7;
+const CONDITIONS: u32 = 8;
+
+/// A tag and a body.
+type Record = (u32, Vec<u32>);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Counts {
     version: u8,
     header: Vec<u32>,
-    records: Vec<(u32, Vec<u32>)>,
+    records: Vec<Record>,
 }
 
 fn counter_kind(tag: u32) -> Option<u32> {
@@ -80,7 +84,7 @@ impl Counts {
 
     /// The sum of both. `None` if they are of different code.
     pub fn plus(&self, other: &Self) -> Option<Self> {
-        let add = |((tag, ours), (other_tag, theirs)): (&(u32, Vec<u32>), &(u32, Vec<u32>))| {
+        let add = |((tag, ours), (other_tag, theirs)): (&Record, &Record)| {
             let body = match counter_kind(*tag) {
                 _ if tag != other_tag => return None,
                 Some(kind) => {
@@ -105,8 +109,8 @@ impl Counts {
 
     /// An inline function has an empty record in a program whose linker took another file's copy of it.
     /// Such a gap is filled with the other side's records, at zero.
-    fn in_step_with(&self, other: &Self) -> Vec<(u32, Vec<u32>)> {
-        let is_counter = |_: &(u32, Vec<u32>), next: &(u32, Vec<u32>)| counter_kind(next.0).is_some();
+    fn in_step_with(&self, other: &Self) -> Vec<Record> {
+        let is_counter = |_: &Record, next: &Record| counter_kind(next.0).is_some();
         let mut theirs = other.records.chunk_by(is_counter);
         let mut records = Vec::new();
         for function in self.records.chunk_by(is_counter) {
@@ -130,7 +134,7 @@ impl Counts {
                 return Some(if ours.iter().any(|&it| it != 0) { ours } else { theirs }.to_vec());
             }
             FIRST_RUN => |a, b| if a == 0 || b == 0 { a | b } else { a.min(b) },
-            BIT_UNION | 8.. => |a, b| a | b,
+            BIT_UNION | CONDITIONS.. => |a, b| a | b,
             _ => i64::saturating_add,
         };
         (ours.len() == theirs.len()).then(|| ours.iter().zip(theirs).map(|(&a, &b)| add(a, b)).collect())

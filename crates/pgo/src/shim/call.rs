@@ -14,6 +14,7 @@ const WITH_VALUE: &str = "-o -x -I -D -U -L -l -B -T -u -e -z -MF -MT -MQ -MJ -i
     -Xpreprocessor -dumpbase -dumpdir";
 /// With these, no code is made.
 const NO_CODE: &str = "-E -M -MM -### -fsyntax-only -cc1 -cc1as --version --help";
+const LONGEST_NAME: usize = 255;
 /// Where Autoconf, CMake and Meson find out what the compiler can do.
 const PROBES: [&str; 5] = ["conftest.", "/CMakeTmp", "/CMakeScratch/", "/CompilerId", "/meson-private"];
 
@@ -27,6 +28,8 @@ pub struct Call {
     pub compiles: bool,
     pub links: bool,
     pub optimizes: bool,
+    /// The output's path does not fit in one file name, which is what gcc makes of it for the profile.
+    pub has_long_output: bool,
 }
 
 fn is_in(list: &str, word: &str) -> bool {
@@ -56,6 +59,10 @@ impl Call {
         while let Some(word) = words.next() {
             let separate = if is_in(WITH_VALUE, word) { words.next() } else { None };
             let value = |option: &str| word.strip_prefix(option).map(|joined| separate.unwrap_or(joined));
+            self.has_long_output |= value("-o").is_some_and(|output| {
+                !output.starts_with('/')
+                    && folder.join(output).with_extension("gcda").as_os_str().len() > LONGEST_NAME
+            });
             language = value("-x").unwrap_or(language);
             self.includes.extend(value("-I").map(PathBuf::from));
             self.optimizes = value("-O").map_or(self.optimizes, |level| level != "0");

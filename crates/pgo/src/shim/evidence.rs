@@ -3,9 +3,11 @@
 //! Warnings about a missing profile cannot prove that one was used, since `-w` silences them. gcc's dump of
 //! its profile pass and LLVM's listing of the counts that it read can, and neither changes the code.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::os::fd::AsRawFd;
 use std::path::Path;
+use std::process::{self, Command, ExitStatus};
+use std::thread;
 
 use serde::{Deserialize, Serialize};
 
@@ -23,44 +25,58 @@ pub struct Evidence {
     pub mismatched: usize,
 }
 
-pub fn flags(family: Family, dump: &Path) -> Vec<String> {
+/// Runs a compiler, and passes on its messages but for the evidence. `folder` is for a temporary file.
+pub fn gather(family: Family, compiler: &mut Command, folder: &Path) -> io::Result<(ExitStatus, Evidence)> {
+    // In a file, the dump of one source would overwrite that of the one before.
+    let (dump, dump_writer) = io::pipe()?;
     match family {
-        Family::Gcc => vec![format!("-fdump-ipa-profile={}", dump.display())],
-        Family::Clang => vec!["-mllvm".into(), LLVM_LISTING.into()],
-        Family::Rustc => vec![format!("-Cllvm-args={LLVM_LISTING}")],
-    }
+        Family::Gcc => {
+            compiler.arg(format!("-fdump-ipa-profile=/proc/{}/fd/{}", process::id(), dump_writer.as_raw_fd()))
+        }
+        Family::Clang => compiler.args(["-mllvm", LLVM_LISTING]),
+        Family::Rustc => compiler.arg(format!("-Cllvm-args={LLVM_LISTING}")),
+    };
+    let dumped = thread::spawn(|| functions_in_dump(dump));
+    let mut messages = tempfile::tempfile_in(folder)?;
+    let status = compiler.stderr(messages.try_clone()?).status()?;
+    drop(dump_writer);
+    messages.rewind()?;
+    let mut evidence = read_messages(messages);
+    evidence.profiled += dumped.join().expect("reading does not panic");
+    Ok((status, evidence))
 }
 
-/// Reads the evidence, and passes the compiler's other messages on.
-pub fn read(dump: &Path, stderr: &Path) -> io::Result<Evidence> {
-    let mut evidence = Evidence::default();
-    let mut counted = false;
-    for_lines(dump, |line| {
+fn functions_in_dump(dump: impl Read) -> usize {
+    let (mut functions, mut counted) = (0, false);
+    for line in lines(dump) {
         if line.starts_with(";; Function ") {
             counted = false;
         } else if !counted && line.starts_with("Read edge from ") && !line.ends_with("count:0") {
-            counted = true;
-            evidence.profiled += 1;
+            (functions, counted) = (functions + 1, true);
         }
-    })?;
-    let mut listed = false;
-    for_lines(stderr, |line| {
-        evidence.profiled += line.matches(LLVM_FUNCTION).count();
-        evidence.mismatched += usize::from(is_mismatch(line));
-        // rustc's threads write over each other's lines, so scraps of the listing are anything but its messages.
-        listed |= line.contains(LLVM_FUNCTION);
-        let is_message = ["error", "warning", "$message_type"].iter().any(|word| line.contains(word));
-        if (is_message || !listed) && !LLVM_LINES.iter().any(|start| line.starts_with(start)) {
-            _ = writeln!(io::stderr(), "{line}");
-        }
-    })?;
-    Ok(evidence)
+    }
+    functions
 }
 
-fn for_lines(path: &Path, mut visit: impl FnMut(&str)) -> io::Result<()> {
-    BufReader::new(File::open(path)?)
+fn read_messages(messages: impl Read) -> Evidence {
+    let mut evidence = Evidence::default();
+    for line in lines(messages) {
+        evidence.profiled += line.matches(LLVM_FUNCTION).count();
+        evidence.mismatched += usize::from(is_mismatch(&line));
+        // rustc's threads write over each other's lines, so scraps of the listing can look like anything.
+        let is_message = ["error", "warning", "$message_type"].iter().any(|word| line.contains(word));
+        if (is_message || evidence.profiled == 0) && !LLVM_LINES.iter().any(|start| line.starts_with(start)) {
+            _ = writeln!(io::stderr(), "{line}");
+        }
+    }
+    evidence
+}
+
+fn lines(input: impl Read) -> impl Iterator<Item = String> {
+    BufReader::new(input)
         .split(b'\n')
-        .try_for_each(|line| line.map(|it| visit(&String::from_utf8_lossy(&it))))
+        .map_while(Result::ok)
+        .map(|line| String::from_utf8_lossy(&line).into_owned())
 }
 
 /// Whether a warning is about a function that is not the one that was counted. gcc has one for each kind of counter.

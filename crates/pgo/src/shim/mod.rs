@@ -17,7 +17,6 @@ use std::{env, process};
 use anyhow::{Context, Result, bail};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 use self::call::Call;
 use self::evidence::Evidence;
@@ -54,6 +53,7 @@ pub(crate) struct Logged {
     pub sources: Vec<(PathBuf, u64)>,
     pub includes: Vec<PathBuf>,
     pub optimizes: bool,
+    pub has_long_output: bool,
     pub evidence: Evidence,
 }
 
@@ -120,9 +120,7 @@ pub fn compile(words: &[OsString]) -> Result<ExitCode> {
         flags.link.iter().filter(|flag| call.links && !(call.compiles && flags.compile.contains(flag))),
     );
     let (status, evidence) = if call.compiles && matches!(orders.recipe, Recipe::Optimized { .. }) {
-        let (dump, stderr) = (NamedTempFile::new_in(&orders.folder)?, NamedTempFile::new_in(&orders.folder)?);
-        let status = command.args(evidence::flags(family, dump.path())).stderr(stderr.reopen()?).status()?;
-        (status, evidence::read(dump.path(), stderr.path())?)
+        evidence::gather(family, &mut command, &orders.folder)?
     } else {
         (command.status()?, Evidence::default())
     };
@@ -182,8 +180,14 @@ fn log(folder: &Path, compiler: Compiler, call: &Call, evidence: Evidence) -> Re
         (path, digest)
     };
     let sources = real(&call.sources).into_iter().filter(|path| path.is_file()).map(with_digest).collect();
-    let logged =
-        Logged { compiler, sources, includes: real(&call.includes), optimizes: call.optimizes, evidence };
+    let logged = Logged {
+        compiler,
+        sources,
+        includes: real(&call.includes),
+        optimizes: call.optimizes,
+        has_long_output: call.has_long_output,
+        evidence,
+    };
     // One write to a file opened for appending does not mix with another's.
     let line = serde_json::to_string(&logged)? + "\n";
     Ok(File::options().create(true).append(true).open(folder.join(LOG))?.write_all(line.as_bytes())?)

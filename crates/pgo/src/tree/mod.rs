@@ -12,7 +12,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use walkdir::{DirEntry, WalkDir};
 
 pub use self::snapshot::{Snapshot, copy};
@@ -56,7 +56,7 @@ impl Tree {
     pub fn new(artifacts: &[PathBuf], folder: PathBuf) -> Result<Self> {
         let artifacts = artifacts.iter().map(|path| real_folder(path)).collect::<Result<Vec<_>>>()?;
         if let Some(folder) = artifacts.iter().find(|path| path.is_dir()) {
-            anyhow::bail!("--artifact {} is a folder; name the program or library", folder.display());
+            bail!("--artifact {} is a folder; name the program or library", folder.display());
         }
         let earlier = Snapshot::take(folder, products(&artifacts)?.into_keys().collect())?;
         Ok(Self { artifacts, earlier, touched: BTreeMap::new() })

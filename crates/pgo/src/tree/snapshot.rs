@@ -22,7 +22,11 @@ impl Snapshot {
     pub fn take(folder: PathBuf, paths: BTreeSet<PathBuf>) -> Result<Self> {
         let snapshot = Self { folder, paths };
         snapshot.remove();
-        snapshot.paths.iter().try_for_each(|path| copy(path, &snapshot.copy_of(path)))?;
+        snapshot
+            .paths
+            .iter()
+            .try_for_each(|path| copy(path, &snapshot.copy_of(path)))
+            .inspect_err(|_| snapshot.remove())?;
         Ok(snapshot)
     }
 

@@ -67,7 +67,11 @@ fn contests(gain: &Gain, overall: &Contest) -> Table {
             plain(median(it.medians[0])),
             plain(median(it.medians[1])),
             plain(count(it.runs as u64)),
-            plain(format!("{} over {}", it.names[1], it.names[0])),
+            plain(format!(
+                "{} over {}",
+                it.names[1].strip_prefix(&it.names[0]).unwrap_or(&it.names[1]),
+                it.names[0]
+            )),
         ]
     };
     let failed = |name: &String| {
