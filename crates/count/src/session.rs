@@ -46,6 +46,8 @@ pub struct Options {
     pub debug: DebugSearch,
     /// Where to download those that are not found.
     pub debuginfod: Option<Debuginfod>,
+    /// Keys and values to give every process.
+    pub labels: Vec<(String, String)>,
 }
 
 /// The result of a run.
@@ -143,6 +145,7 @@ impl Session<'_> {
         let duration = clock::now() - self.origin;
         let mut profile = self.harvest.finish()?;
         (profile.run.exit, profile.run.duration) = (Some(exit), duration);
+        profile.processes.iter_mut().for_each(|process| process.set_labels(&self.options.labels));
         let incomplete = failure.iter().map(|why| format!("The counts are incomplete: {why}."));
         profile.notes.extend(incomplete.chain(outlived).map(|text| Note { about: None, text }));
         // A program that could not even be loaded must not displace an earlier profile.
@@ -206,6 +209,7 @@ impl Session<'_> {
         self.harvest.checkpoint()?;
         let profile = self.harvest.profile();
         profile.run.duration = clock::now() - self.origin;
+        profile.processes.iter_mut().for_each(|process| process.set_labels(&self.options.labels));
         profile.notes.push(Note {
             about: None,
             text: "The program was still running when these counts were saved.".into(),

@@ -5,7 +5,7 @@ mod read;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use dwell_analysis::{Filter, Measure};
 use dwell_profile::Profile;
 
@@ -139,6 +139,12 @@ impl Selection {
 /// Sums the metric of `after` in the `old` profile, and returns both in order of time.
 pub fn measure_pair<'p>(old: &'p Profile, after: Measure<'p>) -> Result<[Measure<'p>; 2]> {
     Ok([Measure::named(old, Some(&after.metric().name)).context("in the old profile")?, after])
+}
+
+/// Parses the path of a folder that exists.
+pub fn folder(text: &str) -> Result<PathBuf> {
+    ensure!(Path::new(text).is_dir(), "there is no such folder");
+    Ok(text.into())
 }
 
 /// Parses `KEY=VALUE`.

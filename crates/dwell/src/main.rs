@@ -2,8 +2,11 @@
 
 mod code;
 mod commands;
+#[cfg(test)]
+mod examples;
 mod input;
 mod output;
+mod recording;
 mod source;
 
 use std::io;
@@ -21,7 +24,12 @@ static TAKE_OVER: dwell_translate::Initializer = dwell_translate::take_over;
 
 /// Shows where a Linux program's time goes, running and waiting. No rebuild, no root.
 #[derive(Parser)]
-#[command(name = "dwell", version, max_term_width = 100)]
+#[command(
+    name = "dwell",
+    version,
+    max_term_width = 100,
+    after_help = "Examples:\n  dwell record -- ./app input && dwell report\n  dwell bench './old input' './new input'"
+)]
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,

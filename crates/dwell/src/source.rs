@@ -4,7 +4,6 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
 use dwell_analysis::source::Sources;
 use dwell_profile::{FileId, Profile};
 
@@ -15,7 +14,7 @@ const MAX_SOURCE_BYTES: u64 = 64 << 20;
 #[derive(clap::Args)]
 pub struct SourceArgs {
     /// Look for source files in this folder too, and show them even if they cannot be checked
-    #[arg(long, value_name = "DIR", value_parser = folder)]
+    #[arg(long, value_name = "DIR", value_parser = crate::input::folder)]
     source_dir: Vec<PathBuf>,
 }
 
@@ -24,11 +23,6 @@ impl SourceArgs {
     pub fn load(&self, profile: &Profile, files: impl IntoIterator<Item = FileId>) -> Sources {
         Sources::load(profile, files, &self.source_dir, read)
     }
-}
-
-fn folder(text: &str) -> Result<PathBuf> {
-    ensure!(Path::new(text).is_dir(), "there is no such folder");
-    Ok(text.into())
 }
 
 /// The path comes from a profile, so it may name a device, a pipe or an endless file in `/proc`.

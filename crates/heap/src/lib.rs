@@ -40,4 +40,6 @@ pub struct Options {
     pub debug: DebugSearch,
     /// Where to download those that are not found.
     pub debuginfod: Option<Debuginfod>,
+    /// Keys and values to give every process.
+    pub labels: Vec<(String, String)>,
 }

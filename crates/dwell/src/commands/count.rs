@@ -1,18 +1,15 @@
 //! `dwell count`.
 
-use std::ffi::OsString;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail};
 use dwell_analysis::summary::Summary;
-use dwell_binary::{DebugSearch, Debuginfod};
 use dwell_count::{Error, Geometry, Options, Progress};
 use dwell_render::text;
 
-use crate::input::{DEFAULT_FILE, nanoseconds};
+use crate::input::nanoseconds;
 use crate::output;
+use crate::recording::{self, Common};
 
 /// The status when dwell had to stop the program, as `env` and `timeout` use it for their own failures.
 const STOPPED: u8 = 125;
@@ -26,9 +23,6 @@ const STOPPED: u8 = 125;
                   Examples:\n  dwell count -- ./app input.json\n  dwell count --cache --within parse -- ./app input.json"
 )]
 pub struct Args {
-    /// The file to write; the one that it replaces is kept as FILE.old
-    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]
-    output: PathBuf,
     /// Also simulate caches and branch prediction
     #[arg(long)]
     cache: bool,
@@ -56,15 +50,8 @@ pub struct Args {
     /// Start counting at the first SIGUSR1
     #[arg(long)]
     paused: bool,
-    /// Look for debug files in this folder too
-    #[arg(long, value_name = "DIR")]
-    debug_dir: Vec<PathBuf>,
-    /// Print no summary
-    #[arg(short, long)]
-    quiet: bool,
-    /// The program to run, and its arguments
-    #[arg(trailing_var_arg = true, required = true)]
-    command: Vec<OsString>,
+    #[command(flatten)]
+    pub common: Common,
 }
 
 impl Args {
@@ -80,18 +67,20 @@ impl Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
+    let common = &args.common;
     let options = Options {
-        command: args.command.clone(),
-        output: args.output.clone(),
+        command: common.program("count")?,
+        output: common.output.clone(),
         caches: args.caches()?,
         within: args.within.clone(),
         delay: args.delay,
         duration: args.duration,
         paused: args.paused,
-        debug: DebugSearch { folders: args.debug_dir.clone(), ..DebugSearch::default() },
-        debuginfod: Debuginfod::from_environment(if args.quiet { |_| {} } else { output::say }),
+        debug: common.debug(),
+        debuginfod: common.debuginfod(),
+        labels: common.label.clone(),
     };
-    let counted = match dwell_count::count(&options, &mut |progress| show(&progress, args.quiet)) {
+    let counted = match dwell_count::count(&options, &mut |progress| show(&progress, common.quiet)) {
         Err(Error::Launch(error)) if let Some(status) = error.shell_status() => {
             output::say(&error.to_string());
             return Ok(status.into());
@@ -104,15 +93,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     if let (Some(name), true) = (&args.within, counted.profile.samples.is_empty()) {
         output::say(&format!("nothing was counted, because no function called {name} ran; was it inlined?"));
-    } else if let Some(summary) = (!args.quiet).then(|| Summary::new(&counted.profile)).flatten() {
-        let mut command = "dwell report".to_owned();
-        if options.output != Path::new(DEFAULT_FILE) {
-            command +=
-                &format!(" {}", shlex::try_quote(&options.output.to_string_lossy()).unwrap_or_default());
-        }
-        let mut screen = Vec::new();
-        text::summary(&summary, &command, output::columns(io::stderr()).unwrap_or(80), &mut screen)?;
-        _ = anstream::stderr().write_all(&screen);
+    } else if let Some(summary) = (!common.quiet).then(|| Summary::new(&counted.profile)).flatten() {
+        let next = common.reader("report");
+        recording::print_summary(|width, screen| text::summary(&summary, &next, width, screen))?;
     }
     if let Err(error) = &counted.written {
         output::say(&format!("cannot write {}: {error}", options.output.display()));

@@ -14,7 +14,9 @@ const DEFAULT_ROWS: usize = 20;
 
 /// Show what changed between two profiles, and whether it is more than noise
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  dwell record -- ./app; make; dwell record -- ./app; dwell diff")]
+#[command(
+    after_help = "Examples:\n  dwell record -- ./app && make && dwell record -- ./app && dwell diff\n  dwell diff before.dwell after.dwell --metric cpu"
+)]
 pub struct Args {
     /// The earlier profile [default: profile.dwell.old]
     old: Option<PathBuf>,

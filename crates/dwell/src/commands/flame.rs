@@ -25,7 +25,7 @@ pub struct Args {
     #[command(flatten)]
     start: Start,
     /// Colour each frame by how it changed since this profile
-    #[arg(long, value_name = "OLD")]
+    #[arg(long, visible_alias = "base", value_name = "OLD")]
     diff: Option<PathBuf>,
     /// Sum up the frames below this percentage of the picture
     #[arg(long, value_name = "PERCENT", default_value = "0.1", value_parser = input::percentage)]

@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(long)]
     format: Option<Format>,
     /// The most functions to draw
-    #[arg(short = 'n', long, value_name = "N", default_value_t = 40, value_parser = clap::value_parser!(u16).range(1..=500))]
+    #[arg(short = 'n', long, visible_alias = "limit", value_name = "N", default_value_t = 40, value_parser = clap::value_parser!(u16).range(1..=500))]
     nodes: u16,
     /// Leave out functions and calls below this percentage
     #[arg(long, value_name = "PERCENT", default_value = "0.5", value_parser = input::percentage)]

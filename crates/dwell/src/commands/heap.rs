@@ -1,19 +1,15 @@
 //! `dwell heap`.
 
-use std::ffi::OsString;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use dwell_analysis::memory::Summary;
-use dwell_binary::{DebugSearch, Debuginfod};
 use dwell_heap::Options;
 use dwell_record::Progress;
 use dwell_render::text::memory;
 
-use crate::input::DEFAULT_FILE;
 use crate::output;
+use crate::recording::{self, Common};
 
 /// Beyond this, hardly any program would get a sample.
 const LONGEST_INTERVAL: u64 = 1 << 30;
@@ -28,24 +24,14 @@ const LONGEST_INTERVAL: u64 = 1 << 30;
                   dwell report --metric leaked-bytes"
 )]
 pub struct Args {
-    /// The file to write; the one that it replaces is kept as FILE.old
-    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]
-    output: PathBuf,
     /// Estimate from one sample in about this many allocated bytes, such as 512K, at almost no cost
     #[arg(long, value_name = "BYTES", value_parser = interval)]
     sample: Option<u64>,
     /// Keep frames such as `operator new` and `alloc::alloc` on stacks
     #[arg(long)]
     allocator_frames: bool,
-    /// Look for debug files in this folder too
-    #[arg(long, value_name = "DIR")]
-    debug_dir: Vec<PathBuf>,
-    /// Print no summary
-    #[arg(short, long)]
-    quiet: bool,
-    /// The program to run, and its arguments
-    #[arg(trailing_var_arg = true)]
-    command: Vec<OsString>,
+    #[command(flatten)]
+    pub common: Common,
 }
 
 fn interval(text: &str) -> Result<u64> {
@@ -65,20 +51,18 @@ fn interval(text: &str) -> Result<u64> {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    ensure!(!args.command.is_empty(), "nothing to record; write `dwell heap -- COMMAND`");
-    if let Some(missing) = args.debug_dir.iter().find(|folder| !folder.is_dir()) {
-        anyhow::bail!("--debug-dir {} is not a folder", missing.display());
-    }
+    let common = &args.common;
     let options = Options {
-        command: args.command.clone(),
-        output: args.output.clone(),
+        command: common.program("heap")?,
+        output: common.output.clone(),
         sample: args.sample,
         allocator_frames: args.allocator_frames,
-        debug: DebugSearch { folders: args.debug_dir.clone(), ..DebugSearch::default() },
-        debuginfod: Debuginfod::from_environment(if args.quiet { |_| {} } else { output::say }),
+        debug: common.debug(),
+        debuginfod: common.debuginfod(),
+        labels: common.label.clone(),
     };
     let mut show = |progress| {
-        if matches!(progress, Progress::Lingering) && !args.quiet {
+        if matches!(progress, Progress::Lingering) && !common.quiet {
             output::say("the program has exited; recording its busy children (Ctrl-C stops)");
         }
     };
@@ -89,31 +73,16 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         }
         outcome => outcome?,
     };
-    if args.quiet {
+    if common.quiet {
         // Silence would pass an unseen allocator off as a success.
         let notes = recording.profile.notes.iter().filter(|note| note.about.is_none());
         notes.filter(|note| note.text.contains("not seen")).for_each(|note| output::say(&note.text));
     } else if let Some(summary) = Summary::new(&recording.profile, memory::CHART_SITES) {
-        let mut screen = Vec::new();
-        memory::summary(
-            &summary,
-            &next_commands(&args.output),
-            output::columns(io::stderr()).unwrap_or(80),
-            &mut screen,
-        )?;
-        // The program's status matters more than a standard error that has gone away.
-        _ = anstream::stderr().write_all(&screen);
+        let next = format!("{}, or {} --metric leaked-bytes", common.reader("view"), common.reader("report"));
+        recording::print_summary(|width, screen| memory::summary(&summary, &next, width, screen))?;
     }
     if let Err(error) = &recording.written {
-        output::say(&format!("cannot write {}: {error}", args.output.display()));
+        output::say(&format!("cannot write {}: {error}", common.output.display()));
     }
     Ok(recording.exit.map_or(1, |exit| exit.status()).into())
-}
-
-fn next_commands(path: &Path) -> String {
-    let file = match path == Path::new(DEFAULT_FILE) {
-        true => String::new(),
-        false => format!(" {}", shlex::try_quote(&path.to_string_lossy()).unwrap_or_default()),
-    };
-    format!("dwell view{file}, or dwell report{file} --metric leaked-bytes")
 }

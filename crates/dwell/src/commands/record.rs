@@ -1,22 +1,20 @@
 //! `dwell record`.
 
-use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use dwell_analysis::summary::Summary;
-use dwell_binary::{DebugSearch, Debuginfod};
 use dwell_fleet::{Access, Live, Naming, Server};
 use dwell_profile::Profile;
 use dwell_record::{Counter, Listener, Options, Progress, SamplerChoice, Subject};
 use dwell_render::{numbers, text};
 
-use crate::input::{DEFAULT_FILE, label, nanoseconds};
+use crate::input::nanoseconds;
 use crate::output;
+use crate::recording::{self, Common};
 
 pub(super) const CLEAR_LINE: &str = "\r\x1b[K";
 
@@ -29,9 +27,6 @@ pub(super) const CLEAR_LINE: &str = "\r\x1b[K";
                   dwell record -p 4121 --label env=prod --push http://localhost:4040"
 )]
 pub struct Args {
-    /// The file to write; the one that it replaces is kept as FILE.old
-    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]
-    output: PathBuf,
     /// Samples a second [default: 997, or the kernel's tick for the timer sampler]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=20_000))]
     frequency: Option<u32>,
@@ -50,21 +45,11 @@ pub struct Args {
     /// Start sampling at the first SIGUSR1
     #[arg(long)]
     paused: bool,
-    /// Look for debug files in this folder too
-    #[arg(long, value_name = "DIR")]
-    debug_dir: Vec<PathBuf>,
-    /// Give the recording this label, to tell it from others after `dwell merge` or in Pyroscope
-    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
-    label: Vec<(String, String)>,
-    /// Print no summary
-    #[arg(short, long)]
-    quiet: bool,
     /// Attach to this running process, with its threads and children
     #[arg(short, long, conflicts_with = "command")]
     pid: Option<u32>,
-    /// The program to run, and its arguments
-    #[arg(trailing_var_arg = true)]
-    command: Vec<OsString>,
+    #[command(flatten)]
+    pub common: Common,
     #[command(flatten)]
     push: Push,
 }
@@ -136,18 +121,16 @@ enum Sampler {
 
 pub fn run(mut args: Args) -> Result<ExitCode> {
     ensure!(
-        args.pid.is_some() || !args.command.is_empty(),
+        args.pid.is_some() || !args.common.command.is_empty(),
         "nothing to record; write `dwell record -- COMMAND` or `dwell record -p PID`"
     );
-    if let Some(missing) = args.debug_dir.iter().find(|folder| !folder.is_dir()) {
-        anyhow::bail!("--debug-dir {} is not a folder", missing.display());
-    }
+    let (common, quiet) = (&args.common, args.common.quiet);
     args.event.sort_by(|a, b| a.name.cmp(&b.name));
     args.event.dedup();
-    let pusher = Pusher::new(args.push, &args.label)?;
+    let pusher = Pusher::new(args.push, &common.label)?;
     let options = Options {
-        subject: args.pid.map_or(Subject::Launch(args.command), Subject::Attach),
-        output: args.output,
+        subject: args.pid.map_or(Subject::Launch(common.command.clone()), Subject::Attach),
+        output: common.output.clone(),
         sampler: match args.sampler {
             Sampler::Auto => SamplerChoice::Auto,
             Sampler::Perf => SamplerChoice::Perf,
@@ -159,33 +142,25 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         delay: args.delay,
         duration: args.duration,
         paused: args.paused,
-        debug: DebugSearch { folders: args.debug_dir, ..DebugSearch::default() },
-        debuginfod: Debuginfod::from_environment(if args.quiet { |_| {} } else { output::say }),
-        labels: args.label,
+        debug: common.debug(),
+        debuginfod: common.debuginfod(),
+        labels: common.label.clone(),
         listener: pusher.as_ref().map(Pusher::listener),
     };
-    let live = args.pid.is_some() && !args.quiet && io::stderr().is_terminal();
-    let recording = match dwell_record::record(&options, &mut |progress| show(&progress, live, args.quiet)) {
+    let live = args.pid.is_some() && !quiet && io::stderr().is_terminal();
+    let recording = match dwell_record::record(&options, &mut |progress| show(&progress, live, quiet)) {
         Err(error) if let Some(status) = error.shell_status() => {
             output::say(&error.to_string());
             return Ok(status.into());
         }
         outcome => outcome?,
     };
-    // The program's status matters more than a standard error that has gone away.
-    let mut stderr = anstream::stderr().lock();
     if live {
         _ = write!(io::stderr(), "{CLEAR_LINE}");
     }
-    if let Some(summary) = (!args.quiet).then(|| Summary::new(&recording.profile)).flatten() {
-        let mut screen = Vec::new();
-        text::summary(
-            &summary,
-            &next_command(&options, &summary),
-            output::columns(io::stderr()).unwrap_or(80),
-            &mut screen,
-        )?;
-        _ = stderr.write_all(&screen);
+    if let Some(summary) = (!quiet).then(|| Summary::new(&recording.profile)).flatten() {
+        let next = next_command(common, &options.counters, &summary);
+        recording::print_summary(|width, screen| text::summary(&summary, &next, width, screen))?;
     }
     if let Err(error) = &recording.written {
         output::say(&format!(
@@ -193,9 +168,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
             options.output.display()
         ));
     }
-    // The thread that sends may have something to say.
-    drop(stderr);
-    let pushed = pusher.is_none_or(|pusher| pusher.finish(&recording.profile, args.quiet));
+    let pushed = pusher.is_none_or(|pusher| pusher.finish(&recording.profile, quiet));
     let status = recording.exit.map_or((recording.written.is_err() || !pushed).into(), |exit| exit.status());
     // Freeing the profile would only keep the user waiting.
     std::mem::forget(recording);
@@ -223,13 +196,9 @@ fn show(progress: &Progress, live: bool, quiet: bool) {
 }
 
 /// The report that suits this recording.
-fn next_command(options: &Options, summary: &Summary) -> String {
-    let mut command = "dwell report".to_owned();
-    if options.output != Path::new(DEFAULT_FILE) {
-        let path = options.output.to_string_lossy();
-        command += &format!(" {}", shlex::try_quote(&path).unwrap_or_default());
-    }
-    match options.counters.first() {
+fn next_command(common: &Common, counters: &[Counter], summary: &Summary) -> String {
+    let command = common.reader("report");
+    match counters.first() {
         Some(counter) => command + " --metric " + &counter.name,
         None if summary.idle_threads > 0 && summary.cpu_samples > 0 => command + " --metric cpu",
         None => command,

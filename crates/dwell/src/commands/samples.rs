@@ -13,7 +13,7 @@ use crate::source::SourceArgs;
 #[command(after_help = "Example:\n  dwell samples -n 10 --state waiting")]
 pub struct Args {
     /// How many to draw
-    #[arg(short = 'n', long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    #[arg(short = 'n', long, visible_alias = "limit", value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     count: u32,
     /// Repeat an earlier draw
     #[arg(long, value_name = "N")]

@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE", default_value = "profile.html")]
     output: PathBuf,
     /// Compare with this earlier profile, in the table and the flame graph
-    #[arg(long, value_name = "OLD")]
+    #[arg(long, visible_alias = "diff", value_name = "OLD")]
     base: Option<PathBuf>,
     /// Put no source text into the page
     #[arg(long, conflicts_with = "source_dir")]

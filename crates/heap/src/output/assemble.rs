@@ -24,6 +24,7 @@ pub struct Assembler {
     places: Places,
     exact: bool,
     allocator_frames: bool,
+    labels: Vec<(String, String)>,
     /// What each of the oracle's places and each of the ledger's stacks has become, unless it is hidden.
     locations: Table<LocationId, Option<LocationId>>,
     stacks: Table<StackId, Option<StackId>>,
@@ -46,6 +47,7 @@ impl Assembler {
             places,
             exact,
             allocator_frames,
+            labels: options.labels.clone(),
             locations,
             stacks,
             extents,
@@ -106,6 +108,7 @@ impl Assembler {
         let memory = self.history.with_peak(time, live, &mut self.builder);
         let profile = &mut self.builder.profile;
         (profile.run, profile.processes, profile.threads) = (run, processes, threads);
+        profile.processes.iter_mut().for_each(|process| process.set_labels(&self.labels));
         (profile.samples, profile.sizes, profile.memory) = (samples, sizes, memory);
         profile.metrics = ledger::metrics(self.exact).into_iter().collect();
         if profile.sizes.is_empty() {
