@@ -1,8 +1,8 @@
 """`dwell pgo` beside the same recipe done by hand, on real programs.
 
 Usage: pgo.py [--rounds N] [--dwell PATH] [PROJECT...]
-It needs gcc, clang-19, llvm-19, libclang-rt-19-dev, libjemalloc-dev, redis-tools, dpkg-dev, and deb-src entries
-for `apt-get source`. Builds are kept in target/bench/pgo; remove a project's folder there to build it again.
+It needs gcc, clang-19, llvm-19, bolt-19, libclang-rt-19-dev, libjemalloc-dev, redis-tools, dpkg-dev, and deb-src
+entries for `apt-get source`. Builds are kept in target/bench/pgo; remove a project's folder there to build it again.
 """
 
 import json
@@ -16,14 +16,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from harness import ROOT, SCRATCH, Figures, interleave, parse_arguments, print_table, release_dwell
+from harness import SCRATCH, Figures, interleave, parse_arguments, print_table, release_dwell
 from workloads import SOURCES, amalgamation
 
 HOME = SCRATCH / "pgo"
 INPUTS = SOURCES / "pgo"
-BUILDS = ["baseline", "by hand", "dwell pgo"]
 CRATE = "pulldown-cmark-0.13.0"
 REDIS = "-h 127.0.0.1 -p 16399"
+BOTH_ROUTES = ("instrumentation", "count")
+MARKDOWN_BYTES = 10_000_000
 RATE = r"([0-9.]+) requests per second"
 
 
@@ -39,18 +40,20 @@ class Project:
     train: str
     other: str
     serve: str = ""
+    routes: tuple[str, ...] = ("instrumentation",)
 
 
 def lua(compiler: str) -> Project:
     # A fixed seed for string hashes makes the training repeatable.
     build = f'make -C src lua CC={compiler} MYCFLAGS="-DLUA_USE_POSIX \'-Dluai_makeseed(L)=1\' $FLAGS" MYLDFLAGS="$FLAGS"'
     runs = (f"setarch -R src/lua - < {INPUTS}/{name}.lua" for name in ["train", "other"])
-    return Project("lua", compiler, build, "make clean", "src/lua", *runs)
+    return Project("lua", compiler, build, "make clean", "src/lua", *runs, routes=BOTH_ROUTES)
 
 
 def sqlite(compiler: str) -> Project:
     build = f"{compiler} -O2 $FLAGS sqlite.c sqlite3.c -o sqlite -lm"
-    return Project("sqlite", compiler, build, "true", "sqlite", "./sqlite < train.sql", f"./sqlite < {INPUTS}/other.sql")
+    runs = (f"./sqlite < {script}" for script in ["train.sql", INPUTS / "other.sql"])
+    return Project("sqlite", compiler, build, "true", "sqlite", *runs, routes=BOTH_ROUTES)
 
 
 PROJECTS = {
@@ -103,9 +106,11 @@ def fetch(source: str, tree: Path) -> None:
         registry = Path(os.environ.get("CARGO_HOME", Path.home() / ".cargo")) / "registry" / "src"
         shutil.copytree(next(registry.glob(f"*/{CRATE}")), tree, dirs_exist_ok=True)
         shell("echo '[workspace]' >> Cargo.toml && cargo fetch", tree)
-        for name, pages in [("train", ROOT.glob("docs/*.md")), ("other", tree.glob("README.md"))]:
-            text = "\n".join(page.read_text() for page in sorted(pages))
-            (tree / f"{name}.md").write_text(text * (20_000_000 // len(text)))
+        examples = re.findall(r'original = r##"(.*?)"##', (tree / "tests/suite/spec.rs").read_text(), re.DOTALL)
+        # An example that leaves a code block or a tag open would swallow those after it.
+        closed = "\n".join(example for example in examples if not re.search("```|~~~|<", example))
+        for name, text in [("train", closed), ("other", (tree / "README.md").read_text())]:
+            (tree / f"{name}.md").write_text(text * (MARKDOWN_BYTES // len(text)))
 
 
 def fresh_tree(project: Project, home: Path) -> Path:
@@ -148,22 +153,22 @@ def by_hand(project: Project, home: Path) -> None:
     shutil.copy(tree / project.artifact, home / "by hand")
 
 
-def by_dwell(project: Project, home: Path, dwell: Path) -> None:
+def by_dwell(project: Project, home: Path, dwell: Path, route: str) -> None:
     """One command. Its first build is the baseline, and --check sees the optimized one."""
     tree = fresh_tree(project, home)
-    (home / "baseline").unlink(missing_ok=True)
     options = {
         "build": f"{project.build} && (test -e ../baseline || cp {project.artifact} ../baseline)",
         "artifact": project.artifact,
         "train": project.train,
         "verify": project.other,
-        "check": f"cp {project.artifact} '../dwell pgo'",
+        "check": f"cp {project.artifact} '../via {route}'",
+        "via": route,
         "runs": "2",
     }
     if project.serve:
         options |= {"clean": project.clean, "serve": project.serve, "ready": f"redis-cli {REDIS} ping", "figure": RATE}
     flags = [f"--{name}={value}" for name, value in options.items()]
-    (home / "result.json").write_bytes(subprocess.check_output([dwell, "pgo", "--json", *flags], cwd=tree))
+    (home / f"{route}.json").write_bytes(subprocess.check_output([dwell, "pgo", "--json", *flags], cwd=tree))
 
 
 def machine_code(program: Path) -> bytes:
@@ -179,12 +184,14 @@ def compare(name: str, rounds: int) -> None:
         shutil.copy(home / build, tree / project.artifact)
         return {"training (s)": work(project, project.train, tree), "other (s)": work(project, project.other, tree)}
 
-    results = interleave({build: partial(figures, build) for build in BUILDS}, rounds)
+    builds = ["baseline", "by hand", *(f"via {route}" for route in project.routes)]
+    results = interleave({build: partial(figures, build) for build in builds}, rounds)
     for result in results.values():
         result |= {f"speedup, {key[:-4]}": results["baseline"][key] / result[key] for key in list(result)}
-    same = machine_code(home / "by hand") == machine_code(home / "dwell pgo")
-    functions = json.loads((home / "result.json").read_text())["functions_profiled"]
-    print_table(f"{name}: {functions} functions, {'the same' if same else 'different'} machine code", results)
+    for route in project.routes:
+        results[f"via {route}"]["functions"] = json.loads((home / f"{route}.json").read_text())["functions_profiled"]
+    same = machine_code(home / "by hand") == machine_code(home / "via instrumentation")
+    print_table(f"{name}: dwell's machine code is {'the same as' if same else 'not'} that made by hand", results)
 
 
 def main() -> None:
@@ -194,8 +201,9 @@ def main() -> None:
         home = HOME / name
         if not (home / "by hand").exists():
             by_hand(PROJECTS[name], home)
-        if not (home / "result.json").exists():
-            by_dwell(PROJECTS[name], home, dwell)
+        for route in PROJECTS[name].routes:
+            if not (home / f"{route}.json").exists():
+                by_dwell(PROJECTS[name], home, dwell, route)
         compare(name, arguments.rounds)
 
 

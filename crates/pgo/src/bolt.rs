@@ -1,28 +1,48 @@
-//! Lays a linked program out anew with BOLT, from a training run of BOLT's own instrumented copy.
+//! Lays a linked program out anew with BOLT, from a training under `dwell count` or of BOLT's instrumented copy.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use object::{Object, ObjectSymbol, SymbolKind};
 
-use crate::process::Task;
+use crate::process::{Runner, Task};
 use crate::session::Session;
-use crate::spool::Spool;
 use crate::tools;
 use crate::tree::{self, Snapshot};
 
 /// The name of BOLT's profile among the kept files.
 pub const PROFILE: &str = "dwell.fdata";
-const LAYOUT: &str = "-reorder-blocks=ext-tsp -reorder-functions=cdsort -split-functions -split-all-cold \
-                      -split-eh -update-debug-sections";
+const LAYOUT: [&str; 6] = [
+    "-reorder-blocks=ext-tsp",
+    "-reorder-functions=cdsort",
+    "-split-functions",
+    "-split-all-cold",
+    "-split-eh",
+    "-update-debug-sections",
+];
 /// A process that never exits writes its counts so far every second.
-const FOR_DAEMONS: &str =
-    "-instrumentation-sleep-time=1 -instrumentation-no-counters-clear -instrumentation-wait-forks";
+const FOR_DAEMONS: [&str; 3] =
+    ["-instrumentation-sleep-time=1", "-instrumentation-no-counters-clear", "-instrumentation-wait-forks"];
+const FOR_PROGRAMS: [&str; 1] = ["-instrumentation-file-append-pid"];
 const WRITE_PERIOD: Duration = Duration::from_secs(1);
 const WRITE_WITHIN: Duration = Duration::from_secs(30);
+
+/// How BOLT rewrote a program.
+#[derive(Clone)]
+pub struct Layout {
+    pub flags: Vec<String>,
+    pub profile: PathBuf,
+    /// For how many functions BOLT said that it had counts.
+    pub functions: usize,
+}
+
+/// The flag that gives BOLT a profile.
+pub fn data_flag(profile: &Path) -> String {
+    format!("-data={}", profile.display())
+}
 
 /// The newest `llvm-bolt`. Under its real path it finds its runtime library.
 pub fn find() -> Result<PathBuf> {
@@ -32,43 +52,81 @@ pub fn find() -> Result<PathBuf> {
         .context("llvm-bolt is not installed; install bolt-19 or llvm-bolt")
 }
 
+/// BOLT, and the program as the linker left it.
+struct Rewriter {
+    bolt: PathBuf,
+    linked: PathBuf,
+    /// The flag that names what BOLT cannot move.
+    skipped: Option<String>,
+}
+
+impl Rewriter {
+    /// Returns what BOLT said.
+    fn run(&self, flags: &[String], output: &Path, runner: &mut Runner) -> Result<String> {
+        let [bolt, linked, output] = [&*self.bolt, &self.linked, output].map(Path::to_string_lossy);
+        let flags = flags.iter().chain(&self.skipped).map(String::as_str);
+        let command = shlex::try_join([&*bolt, &linked, "-o", &output].into_iter().chain(flags))?;
+        let outcome = runner.run("bolt", Task::new(&command));
+        let said = String::from_utf8_lossy(&fs::read(runner.log("bolt"))?).into_owned();
+        match (outcome, said.lines().find(|line| line.contains("ERROR"))) {
+            (Err(error), Some(line)) if !error.is::<crate::Interrupted>() => bail!("{line}"),
+            (outcome, _) => outcome.map(|()| said),
+        }
+    }
+}
+
 impl Session<'_> {
-    /// Rewrites the first artifact within `products`. Returns the flags that did it.
-    pub fn bolt(&mut self, products: &Snapshot) -> Result<String> {
+    /// Rewrites the first artifact within `products`.
+    pub fn bolt(&mut self, products: &Snapshot) -> Result<Layout> {
         let train = self.settings.train.as_deref().context("BOLT needs --train")?;
-        let (bolt, artifact) = (find()?, self.builder.tree.real_artifacts().swap_remove(0));
+        let artifact = self.builder.tree.real_artifacts().swap_remove(0);
         ensure!(tree::is_elf(&artifact), "BOLT needs the first --artifact to be a program or library");
-        let (saved, linked) = (products.copy_of(&artifact), self.store.folder.join("linked"));
+        let (saved, linked) = (products.copy_of(&artifact), self.trial_file("linked")?);
         tree::copy(&saved, &linked)?;
-        let spool = Spool::choose(self.settings)?;
-        spool.create()?;
-        let trained = self.train_bolt(&bolt, [&linked, &saved], products, train, &spool);
-        spool.remove();
-        let flags = format!("{LAYOUT}{}", trained?);
-        let data = format!("-data={}", self.store.folder.join(PROFILE).display());
-        self.rewrite(&bolt, [&linked, &saved], flags.split(' ').chain([&*data]))?;
-        _ = fs::remove_file(linked);
-        Ok(flags)
+        let rewriter = Rewriter { bolt: find()?, skipped: computed_gotos(&linked)?, linked };
+        // It lies among the copies of this build, since each candidate has its own.
+        let profile = products.copy_of(PROFILE.as_ref());
+        if self.settings.is_via_count() {
+            let counts = self.count(products, train)?;
+            ensure!(counts.has(&artifact), self.no_counts(train));
+            let branches = self.trial_file("branches")?;
+            fs::write(&branches, counts.branches(&artifact)?)?;
+            // Addresses fit only this link. BOLT's own form names functions, and so can be kept.
+            let flags = ["-aggregate-only".into(), "-pa".into(), format!("-p={}", branches.display())];
+            rewriter.run(&flags, &profile, &mut self.workloads.runner)?;
+        } else {
+            self.spool.create()?;
+            let counts = self.train_instrumented(&rewriter, products, &saved, train);
+            self.spool.remove();
+            fs::write(&profile, counts?)?;
+        }
+        let mut flags = LAYOUT.map(str::to_owned).to_vec();
+        let said = rewriter.run(
+            &[&flags[..], &[data_flag(&profile)]].concat(),
+            &saved,
+            &mut self.workloads.runner,
+        )?;
+        let functions = functions_with_counts(&said).context("BOLT used the profile for no function")?;
+        flags.extend(rewriter.skipped);
+        Ok(Layout { flags, profile, functions })
     }
 
-    /// Leaves BOLT's profile in the store, and returns the flag that skips what BOLT cannot move.
-    fn train_bolt(
+    /// Puts BOLT's instrumented copy at `saved`, trains it, and returns its profile.
+    fn train_instrumented(
         &mut self,
-        bolt: &Path,
-        files: [&Path; 2],
+        rewriter: &Rewriter,
         products: &Snapshot,
+        saved: &Path,
         train: &str,
-        spool: &Spool,
     ) -> Result<String> {
-        let skipped = computed_gotos(files[0])?;
-        let is_daemon = self.settings.is_daemon();
-        let mode = if is_daemon { FOR_DAEMONS } else { "-instrumentation-file-append-pid" };
-        let place = format!("-instrumentation-file={}", spool.unwatched().display());
-        let flags = format!("-instrument {mode}{skipped}");
-        self.rewrite(bolt, files, flags.split(' ').chain([&*place]))?;
+        let (is_daemon, spool) = (self.settings.is_daemon(), self.spool.clone());
+        let mode = if is_daemon { &FOR_DAEMONS[..] } else { &FOR_PROGRAMS };
+        let mut flags =
+            vec!["-instrument".into(), format!("-instrumentation-file={}", spool.unwatched().display())];
+        flags.extend(mode.iter().map(|&flag| flag.to_owned()));
+        rewriter.run(&flags, saved, &mut self.workloads.runner)?;
         (self.say)(&format!("training for BOLT: {train}"));
-        let merger = bolt.with_file_name("merge-fdata");
-        let merged = self.with_build(products, |workloads| {
+        self.with_build(products, |workloads| {
             workloads.warm_up()?;
             workloads.run(train)?;
             if is_daemon {
@@ -82,36 +140,20 @@ impl Session<'_> {
             };
             let raw: Vec<_> = tools::entries(spool.path()).into_iter().filter(is_counts).collect();
             ensure!(!raw.is_empty(), "BOLT's instrumented program wrote no counts");
-            tools::output(Command::new(merger).args(raw))
-        })?;
-        ensure!(!merged.trim().is_empty(), "BOLT's instrumented program counted nothing");
-        fs::write(self.store.folder.join(PROFILE), merged)?;
-        Ok(skipped)
-    }
-
-    fn rewrite<'w>(
-        &mut self,
-        bolt: &Path,
-        [from, to]: [&Path; 2],
-        flags: impl Iterator<Item = &'w str>,
-    ) -> Result<()> {
-        let [bolt, from, to] = [bolt, from, to].map(Path::to_string_lossy);
-        let mut words = vec![&*bolt, &*from, "-o", &*to];
-        flags.for_each(|flag| words.push(flag));
-        let log = self.workloads.runner.log("bolt");
-        self.workloads.runner.run("bolt", Task::new(&shlex::try_join(words)?)).map_err(|error| {
-            let said = fs::read_to_string(log).unwrap_or_default();
-            match said.lines().find(|line| line.contains("ERROR")) {
-                Some(line) if !error.is::<crate::Interrupted>() => anyhow::anyhow!("{line}"),
-                _ => error,
-            }
+            tools::output(Command::new(rewriter.bolt.with_file_name("merge-fdata")).args(raw))
         })
     }
 }
 
+/// Reads `BOLT-INFO: 12 out of 80 functions in the binary (15.0%) have non-empty execution profile`.
+fn functions_with_counts(said: &str) -> Option<usize> {
+    let line = said.lines().find(|line| line.ends_with("have non-empty execution profile"))?;
+    line.split(' ').nth(1)?.parse().ok().filter(|&functions| functions > 0)
+}
+
 /// In position-independent code, a table of labels is data that points into the middle of a function. BOLT
-/// cannot move such a function. Returns the flag that names them all, after a space, or nothing.
-fn computed_gotos(program: &Path) -> Result<String> {
+/// cannot move such a function. Returns the flag that names them all.
+fn computed_gotos(program: &Path) -> Result<Option<String>> {
     let bytes = fs::read(program)?;
     let file = object::File::parse(&*bytes)?;
     ensure!(file.symbols().next().is_some(), "BOLT needs a program that is not stripped");
@@ -130,5 +172,5 @@ fn computed_gotos(program: &Path) -> Result<String> {
         .flat_map(|it| it.name())
         .map(|name| format!("{name}(/.*)?"))
         .collect();
-    Ok(if patterns.is_empty() { String::new() } else { format!(" -skip-funcs={}", patterns.join(",")) })
+    Ok((!patterns.is_empty()).then(|| format!("-skip-funcs={}", patterns.join(","))))
 }

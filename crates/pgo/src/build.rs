@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::process::{Runner, Task};
+use crate::profile::Kind;
 use crate::recipe::{Family, Recipe};
 use crate::shim::{Compiler, Hook, Logged, Orders};
 use crate::spool::Spool;
@@ -52,8 +53,8 @@ impl Builder {
         Ok(Self { command, tree, clean, hook: Hook::new()?, folder, has_built: false })
     }
 
-    /// Builds in place, and saves the products under `name`.
-    pub fn build(&mut self, name: &str, recipe: Recipe, runner: &mut Runner) -> Result<Build> {
+    /// Builds in place, and saves the products in `copies`.
+    pub fn build(&mut self, copies: PathBuf, recipe: Recipe, runner: &mut Runner) -> Result<Build> {
         let orders = Orders { recipe, folder: self.folder.join(SCRATCH) };
         _ = fs::remove_dir_all(&orders.folder);
         fs::create_dir(&orders.folder)?;
@@ -74,7 +75,7 @@ impl Builder {
         let calls = orders.log()?;
         _ = fs::remove_dir_all(&orders.folder);
         self.prove_built(&calls, &written)?;
-        Ok(Build { products: Snapshot::take(self.folder.join(name), written)?, calls })
+        Ok(Build { products: Snapshot::take(copies, written)?, calls })
     }
 
     fn prove_built(&self, calls: &[Logged], written: &BTreeSet<PathBuf>) -> Result<()> {
@@ -184,28 +185,28 @@ impl Build {
         Ok(())
     }
 
-    /// The compiler must have used counts, and no counter may be left.
+    /// If there is a profile the compiler must have used it, and no counter may be left.
     pub fn prove_optimized(&self, tree: &Tree, spool: Option<&Spool>, profile: &Path) -> Result<()> {
         let is_left = |path: &&PathBuf| spool.is_some_and(|spool| self.is_instrumented(path, spool));
         if let Some(path) = tree.running_parts(&self.products).into_iter().find(is_left) {
             bail!("{} still holds instrumented code; give --clean", path.display());
         }
-        let place = if profile.join(profile::GCC_PROFILE).exists() { "paths, " } else { "" };
+        let place = if Kind::Gcc.within(profile).exists() { "paths, " } else { "" };
         ensure!(
-            self.profiled() > 0,
+            self.profiled() > 0 || !profile::exists(profile),
             "the compiler used the profile for no function: the sources, {place}flags or compiler are not those \
-             of the instrumented build"
+             of the build that was trained"
         );
         Ok(())
     }
 }
 
-/// Says which files were compiled from other text or with other flags than when they were instrumented.
+/// Says which files were compiled from other text or with other flags than for the training.
 pub fn changes(trained: &Sources, now: &Sources) -> Option<String> {
     let changed = now.iter().filter(|(path, digests)| trained.get(*path).is_some_and(|old| old != *digests));
     let files = listing(changed.map(|(path, _)| path))?;
     Some(format!(
-        "Source or flags changed after the instrumented build, so the profile may not fit: {files}."
+        "Source or flags changed after the build that was trained, so the profile may not fit: {files}."
     ))
 }
 

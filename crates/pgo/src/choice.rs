@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use dwell_bench::{Contest, Gain, Step, Verdict};
 
-use crate::recipe::Recipe;
+use crate::recipe::{Candidate, Recipe};
 use crate::session::{self, Entrant, Session};
 use crate::tree::{self, Snapshot};
 use crate::{Interrupted, bolt, build, profile};
@@ -20,9 +20,9 @@ fn wins(contest: &Contest) -> bool {
 }
 
 impl Session<'_> {
-    /// Builds with the profile, wherever that came from. With no baseline, nothing is measured and that build stays.
-    pub fn choose(&mut self, baseline: Option<Entrant>) -> Result<(Snapshot, Gain)> {
-        let mut optimized = self.optimized(Vec::new())?;
+    /// Builds with the profile, and with `needed` on top. With no baseline, nothing is measured and that build stays.
+    pub fn choose(&mut self, baseline: Option<Entrant>, needed: Vec<Candidate>) -> Result<(Snapshot, Gain)> {
+        let mut optimized = self.optimized(needed)?;
         self.note_fit(&optimized, baseline.as_ref());
         let (mut tried, mut overall) = (Vec::new(), None);
         if let Some(baseline) = &baseline {
@@ -57,7 +57,7 @@ impl Session<'_> {
             artifacts: self.builder.tree.artifacts.iter().map(|path| tree::shown(path)).collect(),
             profile: output.display().to_string(),
             flags,
-            functions_profiled: optimized.build.profiled(),
+            functions_profiled: optimized.profiled(),
             functions_mismatched: optimized.build.mismatched(),
             notes: std::mem::take(&mut self.notes),
         };
@@ -66,10 +66,10 @@ impl Session<'_> {
 
     fn note_fit(&mut self, optimized: &Entrant, baseline: Option<&Entrant>) {
         let sources = optimized.build.sources();
-        let trained = self.store.state.instrumentation.as_ref();
-        self.notes.extend(trained.and_then(|trained| build::changes(&trained.sources, &sources)));
-        self.notes
-            .extend(baseline.and_then(|baseline| build::omissions(&baseline.build.sources(), &sources)));
+        let plain = baseline.map(|baseline| baseline.build.sources());
+        let trained = self.store.state.instrumentation.as_ref().map(|it| &it.sources).or(plain.as_ref());
+        self.notes.extend(trained.and_then(|trained| build::changes(trained, &sources)));
+        self.notes.extend(plain.as_ref().and_then(|plain| build::omissions(plain, &sources)));
         self.notes.extend(optimized.build.mismatches().into_iter().chain(optimized.build.unnamable()));
     }
 
@@ -81,7 +81,9 @@ impl Session<'_> {
         mut leads: bool,
     ) -> Result<Vec<Step>> {
         let mut steps = Vec::new();
-        for candidate in BTreeSet::from_iter(self.settings.candidates.iter().copied()) {
+        let mut untried = BTreeSet::from_iter(self.settings.candidates.iter().copied());
+        optimized.candidates.iter().flatten().for_each(|present| _ = untried.remove(present));
+        for candidate in untried {
             let candidates: Vec<_> =
                 optimized.candidates.iter().flatten().copied().chain([candidate]).collect();
             let name = session::name(&candidates);
@@ -115,24 +117,34 @@ impl Session<'_> {
         for family in optimized.build.families() {
             let flags = recipe.flags(family);
             for (stage, flags) in [("compile", flags.compile), ("link", flags.link)] {
-                let quoted =
-                    |flag: &String| if flag.contains(' ') { format!("'{flag}'") } else { flag.clone() };
-                let line = flags.iter().map(quoted).collect::<Vec<_>>().join(" ");
-                kept.extend((!flags.is_empty()).then(|| (format!("{} {stage}", family.name()), line)));
+                kept.extend(
+                    (!flags.is_empty()).then(|| (format!("{} {stage}", family.name()), line(&flags))),
+                );
             }
         }
-        if let Some(flags) = &optimized.bolt {
-            tree::copy(&self.store.folder.join(bolt::PROFILE), &folder.join(bolt::PROFILE))?;
-            kept.push((
-                "llvm-bolt".into(),
-                format!("{flags} -data={}", folder.join(bolt::PROFILE).display()),
-            ));
+        let branches = folder.join(bolt::PROFILE);
+        match &optimized.bolt {
+            Some(layout) => {
+                tree::copy(&layout.profile, &branches)?;
+                let flags = [&layout.flags[..], &[bolt::data_flag(&branches)]].concat();
+                kept.push(("llvm-bolt".into(), line(&flags)));
+            }
+            None => _ = fs::remove_file(branches),
         }
         let mut text = String::new();
         kept.iter().try_for_each(|(tool, flags)| writeln!(text, "{tool}: {flags}"))?;
         fs::write(folder.join(FLAGS_FILE), text)?;
         Ok(kept)
     }
+}
+
+/// Flags as a shell needs them. Most need no quotes, and without them also fit in `$(…)`.
+fn line(flags: &[String]) -> String {
+    let is_plain = |flag: &str| flag.chars().all(|it| it.is_alphanumeric() || "-_=,./+:".contains(it));
+    let words = flags
+        .iter()
+        .map(|it| if is_plain(it) { it.into() } else { shlex::try_quote(it).unwrap_or_default() });
+    words.collect::<Vec<_>>().join(" ")
 }
 
 /// Why a candidate failed, in one line.

@@ -4,13 +4,15 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::profile::{GCC_PROFILE, LLVM_PROFILE};
+use crate::profile::Kind;
 use crate::spool::Spool;
 
 /// Four times LLVM's threshold at `-O3`.
 const LLVM_INLINE: &str = "-inline-threshold=1000";
 /// Four times and twice gcc's limits at `-O2`.
 const GCC_INLINE: [&str; 2] = ["--param=max-inline-insns-auto=60", "--param=inline-unit-growth=80"];
+/// Tells apart the blocks of one line, in the build that is counted and in the one that uses the counts.
+const DISCRIMINATORS: &str = "-fdebug-info-for-profiling";
 const HUGE_PAGES: &str = "-Wl,-z,common-page-size=2097152,-z,max-page-size=2097152";
 
 /// Compilers that take the same flags.
@@ -57,7 +59,12 @@ impl Candidate {
 pub enum Recipe {
     Plain,
     Instrumented(Spool),
-    Optimized { profile: PathBuf, candidates: Vec<Candidate> },
+    /// The baseline's code, with the debug data that turns the counts of instructions into those of lines.
+    LineTables,
+    Optimized {
+        profile: PathBuf,
+        candidates: Vec<Candidate>,
+    },
 }
 
 /// Flags for the two things that one call of a compiler may do.
@@ -86,12 +93,29 @@ impl Recipe {
         match self {
             Self::Plain => {}
             Self::Instrumented(spool) => instrument(family, spool, &mut flags),
+            Self::LineTables if family == Family::Clang => {
+                flags.add(&["-gline-tables-only", DISCRIMINATORS], &[])
+            }
+            Self::LineTables => {}
             Self::Optimized { profile, candidates } => {
-                use_profile(family, profile, &mut flags);
+                if let Some(kind) = self.profile_kind(family) {
+                    use_profile(family, kind, profile, &mut flags);
+                }
                 candidates.iter().for_each(|&it| add_candidate(family, it, candidates, &mut flags));
             }
         }
         flags
+    }
+
+    /// What a compiler is given to optimize with. One whose code never ran has nothing.
+    pub fn profile_kind(&self, family: Family) -> Option<Kind> {
+        let Self::Optimized { profile, .. } = self else { return None };
+        let readable: &[_] = match family {
+            Family::Gcc => &[Kind::Gcc],
+            Family::Clang => &[Kind::Llvm, Kind::Lines],
+            Family::Rustc => &[Kind::Llvm],
+        };
+        readable.iter().copied().find(|kind| kind.within(profile).exists())
     }
 }
 
@@ -105,12 +129,10 @@ fn instrument(family: Family, spool: &Spool, flags: &mut Flags) {
     }
 }
 
-/// A compiler whose code never ran has no profile, and gets no flag.
-fn use_profile(family: Family, folder: &Path, flags: &mut Flags) {
-    let profile = folder.join(if family == Family::Gcc { GCC_PROFILE } else { LLVM_PROFILE });
-    let using = |option| format!("{option}profile-use={}", profile.display());
+fn use_profile(family: Family, kind: Kind, folder: &Path, flags: &mut Flags) {
+    let option = if kind == Kind::Lines { "profile-sample-use" } else { "profile-use" };
+    let using = |prefix| format!("{prefix}{option}={}", kind.within(folder).display());
     match family {
-        _ if !profile.exists() => {}
         Family::Gcc => flags.add(
             &[&using("-f"), "-fprofile-correction", "-Wno-missing-profile", "-Wno-error=coverage-mismatch"],
             &[],
@@ -118,6 +140,7 @@ fn use_profile(family: Family, folder: &Path, flags: &mut Flags) {
         Family::Clang => flags.add(&[&using("-f"), "-Wno-error=backend-plugin"], &[]),
         Family::Rustc => flags.add(&[&using("-C")], &[]),
     }
+    flags.compile.extend((kind == Kind::Lines).then(|| DISCRIMINATORS.to_owned()));
 }
 
 fn add_candidate(family: Family, candidate: Candidate, all: &[Candidate], flags: &mut Flags) {

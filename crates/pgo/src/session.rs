@@ -1,19 +1,22 @@
-//! One run of dwell on a tree: its builds, its training, and the promise to leave things in order.
+//! One run of dwell on a tree: its builds, and the promise to leave things in order.
 
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
+use crate::bolt::Layout;
 use crate::build::{self, Build, Builder};
-use crate::process::Runner;
-use crate::profile::{self, Merged};
+use crate::process::{Role, Runner};
 use crate::recipe::{Candidate, Recipe};
-use crate::spool::{Answers, Spool};
-use crate::state::{Instrumentation, Store};
+use crate::spool::Spool;
+use crate::state::Store;
 use crate::tree::{self, Snapshot};
 use crate::workload::Workloads;
 use crate::{Say, Settings};
+
+/// The folder for the builds and files that are of no use to a later run.
+const TRIALS: &str = "trials";
 
 /// A build that may end up as the artifact.
 #[derive(Clone)]
@@ -21,8 +24,7 @@ pub struct Entrant {
     pub build: Build,
     /// What it has on top of the profile. `None` for the baseline.
     pub candidates: Option<Vec<Candidate>>,
-    /// The flags that BOLT rewrote it with.
-    pub bolt: Option<String>,
+    pub bolt: Option<Layout>,
 }
 
 impl Entrant {
@@ -30,6 +32,21 @@ impl Entrant {
     pub fn name(&self) -> String {
         self.candidates.as_deref().map_or("baseline".into(), name)
     }
+
+    /// For how many functions the compiler used counts, or else BOLT did.
+    pub fn profiled(&self) -> usize {
+        match (self.build.profiled(), &self.bolt) {
+            (0, Some(layout)) => layout.functions,
+            (functions, _) => functions,
+        }
+    }
+}
+
+/// What becomes of the steps that a failed run finished.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Start {
+    Resume,
+    Afresh,
 }
 
 pub fn name(candidates: &[Candidate]) -> String {
@@ -44,8 +61,8 @@ pub struct Session<'a> {
     pub workloads: Workloads<'a>,
     /// What the user should know about the result.
     pub notes: Vec<String>,
-    /// The snapshots that are of no use to a later run.
-    spent: Vec<Snapshot>,
+    /// Where the programs that this run instruments write.
+    pub spool: Spool,
 }
 
 impl<'a> Session<'a> {
@@ -53,18 +70,15 @@ impl<'a> Session<'a> {
     pub fn run<T>(
         settings: &'a Settings,
         say: Say,
+        start: Start,
         work: impl FnOnce(&mut Self) -> Result<(Snapshot, T)>,
     ) -> Result<T> {
-        let store = Store::open()?;
-        if let Some(folder) = store.rescue() {
-            say(&format!("an earlier run was killed; the files that it found are in {}", folder.display()));
-        }
-        let runner = Runner::new(&store.folder)?;
-        let builder = Builder::new(settings, &store.folder)?;
-        let workloads = Workloads::new(runner, settings, builder.tree.artifacts[0].clone());
-        let mut session =
-            Self { settings, say, store, builder, workloads, notes: Vec::new(), spent: Vec::new() };
-        let result = work(&mut session);
+        let mut session = Self::open(settings, say, start)?;
+        let result = match session.workloads.runner.split() {
+            Ok(Role::Worker) => work(&mut session),
+            Ok(Role::Heir(signal)) => session.inherit().and_then(|()| bail!("killed by {signal}")),
+            Err(error) => Err(error),
+        };
         let closed = session.close(result.as_ref().ok().map(|(products, _)| products));
         match (result, closed) {
             (Err(error), Err(also)) => Err(error).inspect_err(|_| say(&format!("{also:#}"))),
@@ -72,16 +86,54 @@ impl<'a> Session<'a> {
         }
     }
 
+    fn open(settings: &'a Settings, say: Say, start: Start) -> Result<Self> {
+        let (spool, mut store) = (Spool::choose(settings)?, Store::open()?);
+        if let Some(folder) = store.rescue() {
+            say(&format!("an earlier run was killed; the files that it found are in {}", folder.display()));
+        }
+        let runner = Runner::new(&store.folder)?;
+        let builder = Builder::new(settings, &store.folder)?;
+        match start {
+            Start::Resume => store.state.progress.resume(settings),
+            Start::Afresh => store.state.progress.discard(),
+        }
+        store.state.is_unsettled = true;
+        store.save().inspect_err(|_| builder.tree.earlier.remove())?;
+        let workloads = Workloads::new(runner, settings, builder.tree.artifacts[0].clone());
+        Ok(Self { settings, say, store, builder, workloads, notes: Vec::new(), spool })
+    }
+
+    /// Finds out what a killed worker has left to be put in order.
+    fn inherit(&mut self) -> Result<()> {
+        self.store.load();
+        self.workloads.has_deployed = self.settings.deploy.is_some();
+        _ = self.workloads.stop();
+        _ = self.workloads.runner.end_all();
+        if !self.store.state.is_unsettled {
+            return Ok(());
+        }
+        self.spool.remove();
+        self.store.state.trainee().inspect(|(_, spool)| spool.remove());
+        self.builder.tree.claim_changes()
+    }
+
     fn close(&mut self, chosen: Option<&Snapshot>) -> Result<()> {
         _ = self.workloads.runner.end_all();
-        let (tree, progress) = (&self.builder.tree, &mut self.store.state.progress);
+        let (tree, state) = (&self.builder.tree, &mut self.store.state);
         let (baseline, earlier) =
-            (progress.baseline.as_ref().map(|build| &build.products), Some(&tree.earlier));
+            (state.progress.baseline.as_ref().map(|build| &build.products), Some(&tree.earlier));
         let order = if chosen.is_some() { [chosen, baseline, earlier] } else { [earlier, baseline, None] };
         let lost = || format!("the earlier files are in {}", tree.earlier.copy_of("/".as_ref()).display());
         tree.settle(&order.into_iter().flatten().collect::<Vec<_>>()).with_context(lost)?;
-        self.spent.iter().chain(earlier).for_each(Snapshot::remove);
-        _ = fs::remove_dir_all(self.store.folder.join(build::SCRATCH));
+        let finished = chosen.map(|_| std::mem::take(&mut state.progress));
+        state.progress.suspend(self.settings);
+        state.is_unsettled = false;
+        [TRIALS, build::SCRATCH].iter().for_each(|name| _ = fs::remove_dir_all(self.store.folder.join(name)));
+        // The note comes before the copies go, or a guard would put back half of them. It may need their room.
+        let saved = self.store.save();
+        tree.earlier.remove();
+        finished.into_iter().for_each(|mut progress| progress.discard());
+        let saved = saved.or_else(|_| self.store.save());
         // The service manager must not be left with an instrumented build, or with one that lost.
         let redeployed = if self.workloads.has_deployed && tree.artifacts[0].exists() {
             (self.say)("deploying the build that stays, and stopping it");
@@ -89,19 +141,31 @@ impl<'a> Session<'a> {
         } else {
             Ok(())
         };
-        if chosen.is_some() {
-            progress.discard()
-        } else {
-            progress.suspend(self.settings)
-        }
-        self.store.save().and(redeployed)
+        saved.and(redeployed)
     }
 
-    fn build(&mut self, name: &str, recipe: Recipe) -> Result<Build> {
+    /// Makes a build that a later run may resume from.
+    pub fn build(&mut self, name: &str, recipe: Recipe) -> Result<Build> {
+        self.build_into(self.store.folder.join(name), name, recipe)
+    }
+
+    /// Makes a build that no later run resumes from.
+    pub fn trial(&mut self, name: &str, recipe: Recipe) -> Result<Build> {
+        self.build_into(self.trial_file(name)?, name, recipe)
+    }
+
+    /// A path that is removed at the end of this run.
+    pub fn trial_file(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.store.folder.join(TRIALS);
+        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        Ok(folder.join(name))
+    }
+
+    fn build_into(&mut self, copies: PathBuf, name: &str, recipe: Recipe) -> Result<Build> {
         (self.say)(&format!("building {name}: {}", self.builder.command));
-        // If this run is killed, the next must not resume from what it has overwritten.
+        // If this process is killed, the guard finds there what has been finished.
         self.store.save()?;
-        self.builder.build(name, recipe, &mut self.workloads.runner)
+        self.builder.build(copies, recipe, &mut self.workloads.runner)
     }
 
     pub fn baseline(&mut self) -> Result<Entrant> {
@@ -113,77 +177,25 @@ impl<'a> Session<'a> {
         Ok(Entrant { build, candidates: None, bolt: None })
     }
 
-    /// The instrumented build, with the folder that it writes to.
-    pub fn instrumented(&mut self) -> Result<(Build, Spool)> {
-        let state = &self.store.state;
-        if let (Some(build), Some(known)) = (&state.progress.instrumented, &state.instrumentation) {
-            self.builder.tree.install(&build.products, &build.products.paths)?;
-            return Ok((build.clone(), known.spool.clone()));
-        }
-        let spool = Spool::choose(self.settings)?;
-        let built = self.build("instrumented", Recipe::Instrumented(spool.clone()));
-        // Programs that the build itself ran have counted too.
-        spool.remove();
-        let build = built?;
-        build.prove_instrumented(&self.builder.tree, &spool).inspect_err(|_| build.products.remove())?;
-        let (compilers, sources, state) = (build.compilers(), build.sources(), &mut self.store.state);
-        state.instrumentation = Some(Instrumentation { spool: spool.clone(), compilers, sources });
-        state.progress.instrumented = Some(build.clone());
-        Ok((build, spool))
-    }
-
     /// Where the profile that builds use is.
     pub fn profile(&self) -> PathBuf {
         self.store.folder.join("profile")
     }
 
-    /// Makes the profile by training an instrumented build.
-    pub fn train(&mut self, command: &str) -> Result<Merged> {
-        if let Some(merged) = &self.store.state.progress.merged {
-            return Ok(merged.clone());
-        }
-        let (build, spool) = self.instrumented()?;
-        (self.say)(&format!("training: {command}"));
-        spool.create()?;
-        let merged = self.collect(&build, &spool, command);
-        spool.remove();
-        self.store.state.progress.merged = merged.as_ref().ok().cloned();
-        merged
-    }
-
-    fn collect(&mut self, build: &Build, spool: &Spool, command: &str) -> Result<Merged> {
-        let settings = self.settings;
-        let answers = self.with_build(&build.products, |workloads| {
-            workloads.warm_up()?;
-            if settings.is_daemon() || settings.warmup.is_some() {
-                spool.reset(&mut workloads.runner)?;
-            }
-            workloads.run(command)?;
-            spool.dump(&mut workloads.runner)
-        })?;
-        self.notes.extend(losses(answers));
-        _ = fs::remove_dir_all(self.profile());
-        let merged = profile::merge(
-            &spool.pools(),
-            &self.profile(),
-            &build.compilers(),
-            settings.llvm_profdata.as_deref(),
-        )?;
-        let (artifact, place) = (tree::shown(&self.builder.tree.artifacts[0]), spool.path().display());
-        ensure!(
-            merged.functions > 0,
-            "training left no counts: `{command}` must {} {artifact}, which must be able to write to {place}",
-            if settings.is_daemon() { "give work to a daemon that runs the new" } else { "run" }
-        );
-        Ok(merged)
+    /// The complaint about a training that ran none of the build's code.
+    pub fn no_counts(&self, train: &str) -> String {
+        let task = if self.settings.is_daemon() { "give work to a daemon that runs the new" } else { "run" };
+        format!(
+            "training left no counts: `{train}` must {task} {}",
+            tree::shown(&self.builder.tree.artifacts[0])
+        )
     }
 
     /// Builds with the profile and some candidates, proves that, and runs the user's check.
     pub fn optimized(&mut self, candidates: Vec<Candidate>) -> Result<Entrant> {
         let name = name(&candidates);
         let recipe = Recipe::Optimized { profile: self.profile(), candidates: candidates.clone() };
-        let build = self.build(&name, recipe)?;
-        self.spent.push(build.products.clone());
+        let build = self.trial(&name, recipe)?;
         let spool = self.store.state.instrumentation.as_ref().map(|it| &it.spool);
         build.prove_optimized(&self.builder.tree, spool, &self.profile())?;
         let bolt = candidates.contains(&Candidate::Bolt).then(|| self.bolt(&build.products)).transpose()?;
@@ -220,8 +232,17 @@ impl<'a> Session<'a> {
         products: &Snapshot,
         work: impl FnOnce(&mut Workloads) -> Result<T>,
     ) -> Result<T> {
+        self.with_products(products, |workloads| workloads.serving(work))
+    }
+
+    /// Calls `work` with a build in place, where it must still be afterwards.
+    pub fn with_products<T>(
+        &mut self,
+        products: &Snapshot,
+        work: impl FnOnce(&mut Workloads) -> Result<T>,
+    ) -> Result<T> {
         self.install(products)?;
-        let value = self.workloads.serving(work)?;
+        let value = work(&mut self.workloads)?;
         match self.replaced(products) {
             Some(path) => {
                 bail!("the workload replaced {path}; it must run the program, not build it")
@@ -229,9 +250,4 @@ impl<'a> Session<'a> {
             None => Ok(value),
         }
     }
-}
-
-/// Says how many processes' counts are missing, if any are.
-pub fn losses(answers: Answers) -> Option<String> {
-    (answers.lost > 0).then(|| format!("Counts are missing from {} of the processes that ran.", answers.lost))
 }

@@ -13,6 +13,14 @@ use crate::recipe::Candidate;
 pub const FILE: &str = "dwell.toml";
 const OUTPUT: &str = "dwell-pgo";
 
+/// Where the profile comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Via {
+    Instrumentation,
+    Count,
+}
+
 /// What to build, how to train it and how to judge it. Every command runs in `/bin/sh`.
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -36,6 +44,9 @@ pub struct Settings {
     /// Must succeed with each optimized build
     #[arg(long, value_name = "CMD")]
     pub(crate) check: Option<String>,
+    /// Get the profile from the compiler's counters, or from `dwell count` [default: instrumentation]
+    #[arg(long, value_name = "WAY")]
+    pub(crate) via: Option<Via>,
     /// Further changes to measure, and to keep if they win
     #[arg(long = "try", value_name = "NAME", value_delimiter = ',', num_args = 0..=1)]
     #[arg(default_missing_values = Candidate::value_variants().iter().map(|it| it.name()))]
@@ -140,6 +151,10 @@ impl Settings {
             self.is_daemon() || (self.ready.is_none() && self.stop.is_none()),
             "--ready and --stop need --serve or --deploy"
         );
+        ensure!(
+            !self.is_via_count() || self.deploy.is_none(),
+            "--via count must start the daemon itself; give --serve in place of --deploy"
+        );
         ensure!(!self.lower_is_better || self.figure.is_some(), "--lower-is-better needs --figure");
         ensure!(
             self.runs.is_none_or(|runs| runs > 1),
@@ -152,6 +167,10 @@ impl Settings {
 
     pub(crate) fn is_daemon(&self) -> bool {
         self.serve.is_some() || self.deploy.is_some()
+    }
+
+    pub(crate) fn is_via_count(&self) -> bool {
+        self.via == Some(Via::Count)
     }
 
     pub(crate) fn output_folder(&self) -> &Path {

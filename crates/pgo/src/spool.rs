@@ -7,16 +7,17 @@
 //! | `pool.RESETS.USER/` | watchers | Counts since that reset |
 //! | `unwatched/` | a compiler's runtime | Counts of a process that had no watcher |
 //!
-//! Daemons change their user, so anybody may write there, and a reset needs to remove nothing.
+//! Where a process may change its user, anybody may write there. So a reset needs to remove nothing.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Read};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
+use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
 
 use crate::process::Runner;
@@ -27,12 +28,17 @@ const REQUEST: &str = "request";
 const UNWATCHED: &str = "unwatched";
 const STATUS: &str = "status.";
 const POOL: &str = "pool.";
+const PRIVATE: u32 = 0o700;
 const OPEN_TO_ALL: u32 = 0o1777;
 /// Longer than all of a watcher's attempts to write.
 const ANSWER_WITHIN: Duration = Duration::from_secs(180);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Spool(PathBuf);
+pub struct Spool {
+    path: PathBuf,
+    /// Only this user may write there.
+    pub is_private: bool,
+}
 
 /// How the watchers stand after a request.
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,8 +46,15 @@ pub struct Answers {
     /// Processes that are still running.
     pub running: usize,
     /// Processes whose counts could not be written.
-    pub lost: usize,
+    lost: usize,
     waiting: usize,
+}
+
+impl Answers {
+    /// Says how many processes' counts are missing, if any are.
+    pub fn losses(self) -> Option<String> {
+        (self.lost > 0).then(|| format!("Counts are missing from {} of the processes that ran.", self.lost))
+    }
 }
 
 impl Spool {
@@ -60,35 +73,40 @@ impl Spool {
             "{} holds other files; give --spool a new folder",
             path.display()
         );
-        Ok(Self(path))
+        let is_private = settings.spool.is_none() && !settings.is_daemon() && !geteuid().is_root();
+        Ok(Self { path, is_private })
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     /// The folder that the compilers are told. Its path is in every instrumented file, and in no other.
     pub fn unwatched(&self) -> PathBuf {
-        self.0.join(UNWATCHED)
+        self.path.join(UNWATCHED)
     }
 
     pub fn create(&self) -> Result<()> {
-        let created = match fs::create_dir(&self.0) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-            created => {
-                created.and_then(|()| fs::set_permissions(&self.0, Permissions::from_mode(OPEN_TO_ALL)))
+        let is_own = || self.path.symlink_metadata().is_ok_and(|it| it.uid() == geteuid().as_raw());
+        let created = match DirBuilder::new().mode(PRIVATE).create(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists && (!self.is_private || is_own()) => {
+                Ok(())
             }
+            Ok(()) if !self.is_private => {
+                fs::set_permissions(&self.path, Permissions::from_mode(OPEN_TO_ALL))
+            }
+            created => created,
         };
-        created.with_context(|| format!("cannot create {}; give --spool", self.0.display()))
+        created.with_context(|| format!("cannot create {}; give --spool", self.path.display()))
     }
 
     /// Removes all that this user may. A folder that the user chose stays, with its owner and mode.
     pub fn remove(&self) {
-        for path in tools::entries(&self.0).iter().filter(|path| is_ours(path)) {
+        for path in tools::entries(&self.path).iter().filter(|path| is_ours(path)) {
             _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
         }
-        if tools::name(&self.0).starts_with(PREFIX) {
-            _ = fs::remove_dir(&self.0);
+        if tools::name(&self.path).starts_with(PREFIX) {
+            _ = fs::remove_dir(&self.path);
         }
     }
 
@@ -111,21 +129,21 @@ impl Spool {
         let current = format!("{POOL}{}.", self.request()[0]);
         let is_pool =
             |path: &PathBuf| tools::name(path).starts_with(&current) || tools::name(path) == UNWATCHED;
-        tools::entries(&self.0).into_iter().filter(|path| is_pool(path) && !path.is_symlink()).collect()
+        tools::entries(&self.path).into_iter().filter(|path| is_pool(path) && !path.is_symlink()).collect()
     }
 
     fn request(&self) -> [u32; 2] {
-        open(&self.0.join(REQUEST)).ok().and_then(|file| words(&file)).unwrap_or_default()
+        open(&self.path.join(REQUEST)).ok().and_then(|file| words(&file)).unwrap_or_default()
     }
 
     fn ask(&self, request: [u32; 2], runner: &mut Runner) -> Result<Answers> {
         let send = || -> io::Result<()> {
-            let file = tempfile::Builder::new().prefix(POOL).tempfile_in(&self.0)?;
+            let file = tempfile::Builder::new().prefix(POOL).tempfile_in(&self.path)?;
             fs::write(&file, request.map(u32::to_ne_bytes).as_flattened())?;
             file.as_file().set_permissions(Permissions::from_mode(0o644))?;
-            Ok(file.persist(self.0.join(REQUEST)).map(drop)?)
+            Ok(file.persist(self.path.join(REQUEST)).map(drop)?)
         };
-        send().with_context(|| format!("cannot write to {}", self.0.display()))?;
+        send().with_context(|| format!("cannot write to {}", self.path.display()))?;
         let mut answers = Answers::default();
         let in_time = runner.wait(ANSWER_WITHIN, |_| {
             answers = self.answers(request);
@@ -137,7 +155,8 @@ impl Spool {
 
     fn answers(&self, request: [u32; 2]) -> Answers {
         let mut answers = Answers::default();
-        let paths = tools::entries(&self.0).into_iter().filter(|path| tools::name(path).starts_with(STATUS));
+        let paths =
+            tools::entries(&self.path).into_iter().filter(|path| tools::name(path).starts_with(STATUS));
         for file in paths.flat_map(|path| open(&path)) {
             let alive = file.try_lock_shared().is_err();
             let Some([resets, dumps, failures, ended]) = words(&file) else { continue };

@@ -48,6 +48,15 @@ pub struct Progress {
 pub struct State {
     pub instrumentation: Option<Instrumentation>,
     pub progress: Progress,
+    /// A run has saved the earlier products, and has not yet put the tree in order.
+    pub is_unsettled: bool,
+}
+
+impl State {
+    /// The instrumented build of an unfinished run, with its spool.
+    pub fn trainee(&self) -> Option<(&Build, &Spool)> {
+        Some((self.progress.instrumented.as_ref()?, &self.instrumentation.as_ref()?.spool))
+    }
 }
 
 /// The current folder's place in the cache, locked against other runs.
@@ -67,18 +76,29 @@ impl Store {
         };
         let lock = prepare().with_context(|| format!("cannot write to {}", folder.display()))?;
         ensure!(lock.try_lock().is_ok(), "another `dwell pgo` is at work in this folder");
-        let saved = fs::read(folder.join(STATE)).unwrap_or_default();
-        Ok(Self { state: serde_json::from_slice(&saved).unwrap_or_default(), folder, _lock: lock })
+        let mut store = Self { state: State::default(), folder, _lock: lock };
+        store.load();
+        Ok(store)
+    }
+
+    pub fn load(&mut self) {
+        let saved = fs::read(self.folder.join(STATE)).unwrap_or_default();
+        self.state = serde_json::from_slice(&saved).unwrap_or_default();
     }
 
     pub fn save(&self) -> Result<()> {
         let path = self.folder.join(STATE);
-        fs::write(&path, serde_json::to_vec(&self.state)?)
+        let fresh = path.with_extension("new");
+        fs::write(&fresh, serde_json::to_vec(&self.state)?)
+            .and_then(|()| fs::rename(fresh, &path))
             .with_context(|| format!("cannot write {}", path.display()))
     }
 
-    /// A run that was killed could not put the tree back. Keeps what it had saved, and returns where.
+    /// A run whose two processes were both killed could not put the tree back. Keeps what it saved, and says where.
     pub fn rescue(&self) -> Option<PathBuf> {
+        if !self.state.is_unsettled {
+            return None;
+        }
         let rescued =
             (1..).map(|number| self.folder.join(format!("rescued-{number}"))).find(|it| !it.exists())?;
         fs::rename(self.folder.join(EARLIER), &rescued).ok().map(|()| rescued)
@@ -146,7 +166,15 @@ impl Progress {
         let variables: Vec<_> = BUILD_VARIABLES.split(' ').map(env::var_os).collect();
         let compilers: Vec<_> =
             baseline.compilers().iter().map(|compiler| Stamp::of(&compiler.path)).collect();
-        let options = (&it.build, &it.clean, &it.artifact, &it.spool, it.deploy.is_some());
+        let options = (
+            &it.build,
+            &it.clean,
+            &it.artifact,
+            &it.spool,
+            it.is_daemon(),
+            it.deploy.is_some(),
+            it.is_via_count(),
+        );
         Some([
             tools::digest((options, variables, compilers, for_builds)),
             tools::digest((training, for_training)),

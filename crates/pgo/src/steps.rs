@@ -1,13 +1,12 @@
 //! What the user can ask for: the whole run, or one step of it.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use dwell_bench::Gain;
 
 use crate::process::Runner;
-use crate::session::{Session, losses};
+use crate::session::{Session, Start};
 use crate::spool::Spool;
 use crate::state::Store;
 use crate::{Say, Settings, profile, tools, tree};
@@ -16,10 +15,8 @@ use crate::{Say, Settings, profile, tools, tree};
 pub fn optimize(settings: &Settings, say: Say) -> Result<Gain> {
     let train =
         settings.train.as_deref().context("give --train, a command that gives the program typical work")?;
-    Spool::choose(settings)?;
-    Session::run(settings, say, |session| {
-        let progress = &mut session.store.state.progress;
-        progress.resume(settings);
+    Session::run(settings, say, Start::Resume, |session| {
+        let progress = &session.store.state.progress;
         let done = [
             (progress.merged.is_some(), "training"),
             (progress.instrumented.is_some(), "instrumented build"),
@@ -30,17 +27,22 @@ pub fn optimize(settings: &Settings, say: Say) -> Result<Gain> {
             say(&format!("resuming after the last run's {step}; --fresh starts again"));
         }
         let baseline = session.baseline()?;
-        // This is the one step that decides where the profile comes from.
+        if settings.is_via_count() {
+            let needed = session.train_by_count(&baseline, train)?;
+            return session.choose(Some(baseline), needed);
+        }
         let merged = session.train(train)?;
         session.notes.extend(merged.note());
-        session.choose(Some(baseline))
+        session.choose(Some(baseline), Vec::new())
     })
 }
 
 /// Leaves an instrumented build in place, to be trained by the user.
 pub fn instrument(settings: &Settings, say: Say) -> Result<()> {
-    let spool = Session::run(settings, say, |session| {
-        session.store.state.progress.discard();
+    ensure!(!settings.is_via_count(), "--via count needs no instrumented build; leave out `instrument`");
+    let spool = Session::run(settings, say, Start::Afresh, |session| {
+        // Any user may come to run this build.
+        session.spool.is_private = false;
         session.instrumented().map(|(build, spool)| (build.products, spool))
     })?;
     spool.create()?;
@@ -92,19 +94,21 @@ pub fn use_profile(settings: &Settings, say: Say) -> Result<Gain> {
         settings.candidates.is_empty() || settings.measured().is_some(),
         "--try needs --verify, the work to measure"
     );
-    Session::run(settings, say, |session| {
-        session.store.state.progress.discard();
-        fs::create_dir_all(session.profile())?;
-        let found = profile::replace(kept, &session.profile())?;
-        ensure!(found, "{} holds no profile; run `dwell pgo merge`, or give --output", kept.display());
+    ensure!(
+        profile::exists(kept),
+        "{} holds no profile; run `dwell pgo merge`, or give --output",
+        kept.display()
+    );
+    Session::run(settings, say, Start::Afresh, |session| {
+        profile::replace(kept, &session.profile())?;
         let baseline = settings.measured().map(|_| session.baseline()).transpose()?;
-        session.choose(baseline)
+        session.choose(baseline, Vec::new())
     })
 }
 
 fn current_pools(settings: &Settings, say: Say) -> Result<Vec<PathBuf>> {
     let (spool, mut runner) = watched(settings)?;
-    losses(spool.dump(&mut runner)?).inspect(|note| say(note));
+    spool.dump(&mut runner)?.losses().inspect(|note| say(note));
     Ok(spool.pools())
 }
 

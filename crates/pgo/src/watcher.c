@@ -8,7 +8,9 @@
 // The watcher shares the program's thread-local storage too, so it makes only raw system calls. To write, it
 // forks, and the copy is free to call the runtime and the C library. spool.rs describes the files.
 //
-// The shim defines SPOOL, and FOR_GCC unless the runtime is LLVM's.
+// This is C because it is compiled when the project links, by the project's compiler and with its --target,
+// --sysroot and -m32: only that compiler knows the ABI and the C library that the object must fit, and the
+// machine need have no rustc. The shim defines SPOOL, and FOR_GCC unless the runtime is LLVM's.
 
 #if defined __x86_64__ && defined __LP64__
 #define _GNU_SOURCE

@@ -1,52 +1,57 @@
 //! Runs workloads, with the daemon that they need started before and gone after.
 
 use std::fs;
-use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use nix::libc::{SIGINT, SIGKILL, SIGTERM};
+use nix::sys::signal::Signal;
 
-use crate::process::{Child, Runner, Task};
+use crate::process::{Child, GRACE, Runner, Task, fatal_signal};
 use crate::{Interrupted, Settings};
 
 const LOG: &str = "workload";
-/// A shell exits with this plus the number of the signal that ended its command.
-const SIGNALLED: i32 = 128;
 
 pub struct Workloads<'a> {
     pub runner: Runner,
     settings: &'a Settings,
     artifact: PathBuf,
+    /// What `--serve` started.
+    server: Option<Child>,
     /// Whether a copy of some build has been installed outside the tree.
     pub has_deployed: bool,
 }
 
 impl<'a> Workloads<'a> {
     pub fn new(runner: Runner, settings: &'a Settings, artifact: PathBuf) -> Self {
-        Self { runner, settings, artifact, has_deployed: false }
+        Self { runner, settings, artifact, server: None, has_deployed: false }
     }
 
     fn task(&self, text: &str) -> Task {
-        let mut task = Task::new(text);
+        self.with_artifact(Task::new(text))
+    }
+
+    fn with_artifact(&self, mut task: Task) -> Task {
         task.command.env("DWELL_ARTIFACT", &self.artifact);
         task
     }
 
     /// Calls `work` with the daemon ready, if there is one. However that ends, no process is left.
     pub fn serving<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let mut server = None;
-        let result = self.start(&mut server).and_then(|()| work(self));
-        // A daemon's crash explains its client's failure. It also spoils a success, which was another daemon's.
-        let result = match (result, self.crash(server.as_ref())) {
+        self.serving_by(self.settings.serve.as_deref().map(Task::new), work)
+    }
+
+    fn serving_by<T>(&mut self, serve: Option<Task>, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let result = self.start(serve).and_then(|()| work(self));
+        // A daemon's end explains its client's failure. A crash also spoils a success, which was another daemon's.
+        let result = match (result, self.server.take().and_then(|it| Some((self.runner.ending(&it)?, it)))) {
             (Err(error), _) if error.is::<Interrupted>() => Err(error),
-            (_, Some(crash)) => Err(crash),
-            (result, None) => result,
+            (Err(_), Some((status, server))) if !status.success() => Err(server.failure(status)),
+            (Ok(_), Some((status, server))) if is_crash(status) => Err(server.failure(status)),
+            (result, _) => result,
         };
-        let stop = self.settings.stop.as_ref().map(|stop| self.task(stop).with_terminal());
-        let stopped = stop.map_or(Ok(()), |stop| self.runner.run("stop", stop));
+        let stopped = self.stop();
         self.runner.end_all()?;
         match stopped {
             Err(error) if result.is_ok() || error.is::<Interrupted>() => Err(error),
@@ -54,13 +59,19 @@ impl<'a> Workloads<'a> {
         }
     }
 
-    fn start(&mut self, server: &mut Option<Child>) -> Result<()> {
+    /// Runs `--stop`, if that is given.
+    pub fn stop(&mut self) -> Result<()> {
+        let stop = self.settings.stop.as_ref().map(|stop| self.task(stop).with_terminal());
+        stop.map_or(Ok(()), |stop| self.runner.run("stop", stop))
+    }
+
+    fn start(&mut self, serve: Option<Task>) -> Result<()> {
         if let Some(deploy) = &self.settings.deploy {
             self.has_deployed = true;
             self.runner.run("deploy", self.task(deploy).with_terminal())?;
         }
-        if let Some(serve) = &self.settings.serve {
-            *server = Some(self.runner.start("serve", self.task(serve))?);
+        if let Some(serve) = serve {
+            self.server = Some(self.runner.start("serve", self.with_artifact(serve))?);
         }
         let Some(ready) = &self.settings.ready else { return Ok(()) };
         let (limit, began) = (self.settings.ready_within()?, Instant::now());
@@ -68,9 +79,7 @@ impl<'a> Workloads<'a> {
             let probe = self.runner.start("ready", self.task(ready))?;
             self.runner
                 .wait(limit.saturating_sub(began.elapsed()), |runner| Ok(runner.ending(&probe).is_some()))?;
-            if let Some(crash) = self.crash(server.as_ref()) {
-                return Err(crash);
-            }
+            ensure!(!has_died(self.server.as_ref(), &self.runner), "the daemon has died");
             if self.runner.ending(&probe).is_some_and(|status| status.success()) {
                 return Ok(());
             }
@@ -83,28 +92,44 @@ impl<'a> Workloads<'a> {
         }
     }
 
-    /// A daemon that puts itself in the background ends its first process with success, and a workload may end by
-    /// killing it.
-    fn crash(&self, server: Option<&Child>) -> Option<anyhow::Error> {
-        let server = server?;
-        let is_crash = |status: &ExitStatus| {
-            let signal = status.signal().or(status.code().map(|code| code - SIGNALLED));
-            !status.success() && !matches!(signal, Some(SIGINT | SIGTERM | SIGKILL))
-        };
-        self.runner.ending(server).filter(is_crash).map(|status| server.failure(status))
-    }
-
     pub fn warm_up(&mut self) -> Result<()> {
         self.settings.warmup.as_ref().map_or(Ok(()), |warmup| self.run(warmup))
     }
 
     pub fn run(&mut self, command: &str) -> Result<()> {
-        self.runner.run(LOG, self.task(command).without_stdout())
+        self.attend(self.task(command).without_stdout())
     }
 
     /// Runs a command whose output is worth showing if it fails.
     pub fn check(&mut self, command: &str) -> Result<()> {
-        self.runner.run(LOG, self.task(command))
+        self.attend(self.task(command))
+    }
+
+    /// Runs a workload that must succeed, but does not wait for ever on the client of a dead daemon.
+    fn attend(&mut self, task: Task) -> Result<()> {
+        let (client, server) = (self.runner.start(LOG, task)?, self.server.as_ref());
+        self.runner.wait(Duration::MAX, |it| Ok(it.ending(&client).is_some() || has_died(server, it)))?;
+        ensure!(self.runner.wait(GRACE, |it| Ok(it.ending(&client).is_some()))?, "the daemon has died");
+        self.runner.finish(&client)
+    }
+
+    /// Trains under `dwell count`, which writes `profile`. With a daemon, it is the daemon that is counted.
+    pub fn count(&mut self, train: &str, profile: &Path) -> Result<()> {
+        let serve = self.settings.serve.as_ref().map(|serve| Task::counted_daemon(serve, profile));
+        self.serving_by(serve, |it| {
+            it.warm_up()?;
+            let Some(counter) = it.server.clone() else {
+                return it.attend(it.with_artifact(Task::counted(train, profile)).without_stdout());
+            };
+            it.runner.signal(&counter, Signal::SIGUSR1)?;
+            it.run(train)?;
+            // The first signal ends the counter's shell, and a later one its wait for the daemon.
+            while it.runner.ending(&counter).is_none() {
+                it.runner.signal(&counter, Signal::SIGTERM)?;
+                it.runner.tick()?;
+            }
+            Ok(())
+        })
     }
 
     /// The seconds that a command takes, or else the figure that it prints.
@@ -118,6 +143,17 @@ impl<'a> Workloads<'a> {
         read_figure(&String::from_utf8_lossy(&output), pattern)
             .with_context(|| format!("the output of `{command}`"))
     }
+}
+
+/// A daemon that puts itself in the background ends its first process with success.
+fn has_died(server: Option<&Child>, runner: &Runner) -> bool {
+    server.and_then(|server| runner.ending(server)).is_some_and(|status| !status.success())
+}
+
+/// A workload may end by killing its daemon.
+fn is_crash(status: ExitStatus) -> bool {
+    !status.success()
+        && !matches!(fatal_signal(status), Some(Signal::SIGINT | Signal::SIGTERM | Signal::SIGKILL))
 }
 
 /// The geometric mean of all matches: a load tool may print one for each kind of request.

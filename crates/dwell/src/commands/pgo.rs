@@ -17,6 +17,7 @@ use crate::output::{self, say};
 #[command(after_help = "Options can also be in the [pgo] table of dwell.toml.\n\nExamples:\n  \
     dwell pgo --build make --artifact app --train './app small' --verify './app other'\n  \
     dwell pgo --train 'target/release/app input' --try lto,bolt\n  \
+    dwell pgo --build make --artifact app --train './app small' --via count\n  \
     dwell pgo --build make --artifact src/redis-server --serve src/redis-server \\\n    \
     --ready 'redis-cli ping' --train 'redis-benchmark -q' --figure '([0-9.]+) requests per'")]
 pub struct Args {

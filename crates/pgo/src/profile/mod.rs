@@ -18,9 +18,33 @@ use self::gcda::Counts;
 use crate::shim::Compiler;
 use crate::tree::copy;
 
-/// The names of gcc's folder and of LLVM's file within a profile's folder.
-pub const GCC_PROFILE: &str = "dwell.gcda";
-pub const LLVM_PROFILE: &str = "dwell.profdata";
+/// The forms that a profile takes. Its folder has one for each compiler that needs it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A folder of gcc's counters.
+    Gcc,
+    /// The counters of clang and rustc.
+    Llvm,
+    /// The executions of each line, from `dwell count`, which clang takes as samples.
+    Lines,
+}
+
+impl Kind {
+    const ALL: [Self; 3] = [Self::Gcc, Self::Llvm, Self::Lines];
+
+    pub fn within(self, folder: &Path) -> PathBuf {
+        folder.join(match self {
+            Self::Gcc => "dwell.gcda",
+            Self::Llvm => "dwell.profdata",
+            Self::Lines => "dwell.prof",
+        })
+    }
+}
+
+/// Whether a folder holds a profile for some compiler.
+pub fn exists(folder: &Path) -> bool {
+    Kind::ALL.iter().any(|kind| kind.within(folder).exists())
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Merged {
@@ -48,10 +72,10 @@ pub fn merge(
     tool: Option<&Path>,
 ) -> Result<Merged> {
     fs::create_dir_all(output)?;
-    let mut merged = merge_gcc(pools, &output.join(GCC_PROFILE))?;
+    let mut merged = merge_gcc(pools, &Kind::Gcc.within(output))?;
     let raw: Vec<_> = files(pools, "profraw")?.into_iter().map(|(path, _)| path).collect();
     if !raw.is_empty() {
-        let llvm = llvm::merge(&raw, &output.join(LLVM_PROFILE), compilers, tool)?;
+        let llvm = llvm::merge(&raw, &Kind::Llvm.within(output), compilers, tool)?;
         merged.functions += llvm.functions;
         merged.skipped.extend(llvm.skipped);
     }
@@ -68,15 +92,21 @@ pub fn gather(pools: &[PathBuf], output: &Path) -> Result<usize> {
     Ok(WalkDir::new(output).into_iter().flatten().filter(|entry| entry.file_type().is_file()).count())
 }
 
-/// Replaces the profile in the folder `to` with that in `from`, and tells whether there is one.
-pub fn replace(from: &Path, to: &Path) -> Result<bool> {
-    _ = fs::remove_dir_all(to.join(GCC_PROFILE));
-    _ = fs::remove_file(to.join(LLVM_PROFILE));
-    let parts = [GCC_PROFILE, LLVM_PROFILE].into_iter().flat_map(|name| WalkDir::new(from.join(name)));
-    let paths: Vec<_> =
-        parts.flatten().filter(|entry| entry.file_type().is_file()).map(|it| it.into_path()).collect();
-    paths.iter().try_for_each(|path| copy(path, &to.join(path.strip_prefix(from)?)))?;
-    Ok(!paths.is_empty())
+/// Replaces the profile in the folder `to` with that in `from`. If the disk is full, the old one stays.
+pub fn replace(from: &Path, to: &Path) -> Result<()> {
+    fs::create_dir_all(to)?;
+    let fresh = tempfile::tempdir_in(to)?;
+    let entries = Kind::ALL.iter().flat_map(|kind| WalkDir::new(kind.within(from))).flatten();
+    for file in entries.filter(|entry| entry.file_type().is_file()) {
+        copy(file.path(), &fresh.path().join(file.path().strip_prefix(from)?))?;
+    }
+    for [fresh, kept] in Kind::ALL.map(|kind| [kind.within(fresh.path()), kind.within(to)]) {
+        _ = fs::remove_file(&kept).or_else(|_| fs::remove_dir_all(&kept));
+        if fresh.exists() {
+            fs::rename(fresh, kept)?;
+        }
+    }
+    Ok(())
 }
 
 fn merge_gcc(pools: &[PathBuf], output: &Path) -> Result<Merged> {

@@ -1,8 +1,10 @@
 //! Gets a compiler to say which functions it optimized with counts.
 //!
 //! Warnings about a missing profile cannot prove that one was used, since `-w` silences them. gcc's dump of
-//! its profile pass and LLVM's listing of the counts that it read can, and neither changes the code.
+//! its profile pass can, and so can LLVM's listing of the counts that it read and its record of the samples that
+//! it applied. None of them changes the code.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::os::fd::AsRawFd;
 use std::path::Path;
@@ -11,6 +13,7 @@ use std::thread;
 
 use serde::{Deserialize, Serialize};
 
+use crate::profile::Kind;
 use crate::recipe::Family;
 
 const LLVM_LISTING: &str = "-pgo-view-raw-counts=text";
@@ -26,17 +29,29 @@ pub struct Evidence {
 }
 
 /// Runs a compiler, and passes on its messages but for the evidence. `folder` is for a temporary file.
-pub fn gather(family: Family, compiler: &mut Command, folder: &Path) -> io::Result<(ExitStatus, Evidence)> {
+pub fn gather(
+    family: Family,
+    kind: Kind,
+    compiler: &mut Command,
+    folder: &Path,
+) -> io::Result<(ExitStatus, Evidence)> {
     // In a file, the dump of one source would overwrite that of the one before.
     let (dump, dump_writer) = io::pipe()?;
+    let dump_path = format!("/proc/{}/fd/{}", process::id(), dump_writer.as_raw_fd());
     match family {
-        Family::Gcc => {
-            compiler.arg(format!("-fdump-ipa-profile=/proc/{}/fd/{}", process::id(), dump_writer.as_raw_fd()))
+        Family::Gcc => compiler.arg(format!("-fdump-ipa-profile={dump_path}")),
+        // The driver's own flags for this would have the linker write a record too.
+        Family::Clang if kind == Kind::Lines => {
+            let record = ["-opt-record-passes", "sample-profile", "-opt-record-file", &dump_path];
+            compiler.args(record.iter().flat_map(|word| ["-Xclang", word]))
         }
         Family::Clang => compiler.args(["-mllvm", LLVM_LISTING]),
         Family::Rustc => compiler.arg(format!("-Cllvm-args={LLVM_LISTING}")),
     };
-    let dumped = thread::spawn(|| functions_in_dump(dump));
+    let dumped =
+        thread::spawn(
+            move || if kind == Kind::Lines { functions_in_record(dump) } else { functions_in_dump(dump) },
+        );
     let mut messages = tempfile::tempfile_in(folder)?;
     let status = compiler.stderr(messages.try_clone()?).status()?;
     drop(dump_writer);
@@ -56,6 +71,19 @@ fn functions_in_dump(dump: impl Read) -> usize {
         }
     }
     functions
+}
+
+/// The record is YAML, with a document for each line that was given its count.
+fn functions_in_record(record: impl Read) -> usize {
+    let (mut functions, mut function) = (BTreeSet::new(), String::new());
+    for line in lines(record) {
+        match line.split_once(':').map(|(key, value)| (key, value.trim())) {
+            Some(("Function", name)) => function = name.to_owned(),
+            Some(("  - NumSamples", count)) if count != "'0'" => _ = functions.insert(function.clone()),
+            _ => {}
+        }
+    }
+    functions.len()
 }
 
 fn read_messages(messages: impl Read) -> Evidence {

@@ -119,10 +119,9 @@ pub fn compile(words: &[OsString]) -> Result<ExitCode> {
     command.args(
         flags.link.iter().filter(|flag| call.links && !(call.compiles && flags.compile.contains(flag))),
     );
-    let (status, evidence) = if call.compiles && matches!(orders.recipe, Recipe::Optimized { .. }) {
-        evidence::gather(family, &mut command, &orders.folder)?
-    } else {
-        (command.status()?, Evidence::default())
+    let (status, evidence) = match orders.recipe.profile_kind(family).filter(|_| call.compiles) {
+        Some(kind) => evidence::gather(family, kind, &mut command, &orders.folder)?,
+        None => (command.status()?, Evidence::default()),
     };
     if status.success() {
         log(&orders.folder, compiler, &call, evidence)?;

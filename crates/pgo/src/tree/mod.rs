@@ -121,6 +121,13 @@ impl Tree {
         })
     }
 
+    /// Takes every change since the start for dwell's, when the process that knew better has been killed.
+    pub fn claim_changes(&mut self) -> Result<()> {
+        let paths = products(&self.artifacts)?.into_keys().chain(self.earlier.paths.iter().cloned());
+        self.touched.extend(paths.filter(|path| !self.earlier.is_in_place(path)).map(|path| (path, true)));
+        Ok(())
+    }
+
     /// Gives each product that changed its version from the first of `builds` that has one. If none has,
     /// a product of dwell's flags is removed.
     pub fn settle(&self, builds: &[&Snapshot]) -> Result<()> {
@@ -131,7 +138,10 @@ impl Tree {
                 None => Ok(()),
             };
         // One failure must not keep the other files from coming back.
-        self.touched.iter().map(settle).fold(Ok(()), Result::and)
+        let failed: Vec<_> = self.touched.iter().filter(|&product| settle(product).is_err()).collect();
+        // A full disk has no room for both versions of a file.
+        failed.iter().for_each(|(path, _)| _ = fs::remove_file(path));
+        failed.into_iter().map(settle).fold(Ok(()), Result::and)
     }
 }
 

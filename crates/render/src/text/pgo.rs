@@ -35,7 +35,7 @@ pub fn gain(gain: &Gain, width: usize, output: &mut impl Write) -> io::Result<()
     }
     writeln!(
         output,
-        "The compiler used the profile for {}.",
+        "The profile was used for {}.",
         counted(gain.functions_profiled as u64, "function")
     )?;
     writeln!(output, "The profile and these flags are in {}:", printable(&gain.profile))?;

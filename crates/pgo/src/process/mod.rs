@@ -3,82 +3,41 @@
 //! dwell adopts orphans, so even a daemon that forks twice stays among its descendants. Signals are read
 //! from a descriptor, so Ctrl-C is an ordinary error, raised wherever dwell waits.
 
+mod guard;
+mod task;
+
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
+use std::fs;
 use std::os::fd::AsFd;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
+pub use self::guard::Role;
+pub use self::task::{Child, Task};
 use crate::tools;
 
-const ENDING_SIGNALS: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
 /// How often a condition that gives no signal is looked at.
 const TICK_MILLISECONDS: u8 = 20;
 /// The time between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_secs(5);
-/// So much of a failing command's output is shown.
-const TAIL_BYTES: u64 = 4 << 10;
+pub const GRACE: Duration = Duration::from_secs(5);
+/// One request to end can arrive twice, as from `timeout`. The second must not cut the tidying short.
+const ECHO: Duration = Duration::from_secs(1);
+/// A shell exits with this plus the number of the signal that ended its command.
+const SIGNALLED: i32 = 128;
 
 /// A signal asked dwell to end.
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted")]
 pub struct Interrupted;
-
-/// A command of the user's, with how it is to be run.
-pub struct Task {
-    text: String,
-    pub command: Command,
-    keeps_stdout: bool,
-    own_group: bool,
-}
-
-impl Task {
-    pub fn new(text: &str) -> Self {
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", text]);
-        Self { text: text.to_owned(), command, keeps_stdout: true, own_group: true }
-    }
-
-    /// For a workload, which may write gigabytes.
-    pub fn without_stdout(self) -> Self {
-        Self { keeps_stdout: false, ..self }
-    }
-
-    /// Stays in dwell's process group, where `sudo` can ask for a password.
-    pub fn with_terminal(self) -> Self {
-        Self { own_group: false, ..self }
-    }
-}
-
-/// A task that was started.
-pub struct Child {
-    text: String,
-    pid: Pid,
-    log: PathBuf,
-}
-
-impl Child {
-    /// The error for a bad ending, with the end of the output.
-    pub fn failure(&self, status: ExitStatus) -> anyhow::Error {
-        let mut tail = Vec::new();
-        _ = File::open(&self.log).and_then(|mut log| {
-            log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
-            log.read_to_end(&mut tail)
-        });
-        let stderr = String::from_utf8_lossy(&tail).into_owned();
-        dwell_bench::Error::Failed { command: self.text.clone(), status, stderr }.into()
-    }
-}
 
 pub struct Runner {
     signals: SignalFd,
@@ -87,19 +46,27 @@ pub struct Runner {
     endings: HashMap<Pid, Option<ExitStatus>>,
     /// A shell that replaced itself with dwell leaves it children that are not dwell's to end.
     inherited: Vec<Pid>,
+    terminal_group: Pid,
+    interrupted: Option<Instant>,
 }
 
 impl Runner {
     /// Takes over the process's signals. Output goes to files in `logs`.
     pub fn new(logs: &Path) -> Result<Self> {
-        let mut signals: SigSet = ENDING_SIGNALS.into_iter().filter(|&signal| !is_ignored(signal)).collect();
-        signals.add(Signal::SIGCHLD);
+        let signals = heeded_signals();
         signals.thread_block()?;
         // SAFETY: the default action runs no code. Where the signal is ignored, children leave no status.
         unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
         nix::sys::prctl::set_child_subreaper(true)?;
         let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        Ok(Self { signals, logs: logs.to_owned(), endings: HashMap::new(), inherited: descendants(&[]) })
+        Ok(Self {
+            signals,
+            logs: logs.to_owned(),
+            endings: HashMap::new(),
+            inherited: descendants(&[]),
+            terminal_group: nix::unistd::getpgrp(),
+            interrupted: None,
+        })
     }
 
     /// Where the last task of this name wrote.
@@ -108,37 +75,41 @@ impl Runner {
     }
 
     pub fn start(&mut self, name: &str, task: Task) -> Result<Child> {
-        let Task { text, mut command, keeps_stdout, own_group } = task;
-        let log = self.log(name);
-        let file = File::create(&log).with_context(|| format!("cannot write {}", log.display()))?;
-        let stdout = if keeps_stdout { file.try_clone()?.into() } else { Stdio::null() };
-        command.stdin(Stdio::null()).stdout(stdout).stderr(file);
-        if own_group {
-            command.process_group(0);
-        }
-        // SAFETY: both calls are bare system calls.
-        unsafe {
-            command.pre_exec(|| {
-                nix::sys::prctl::set_pdeathsig(Signal::SIGTERM)?;
-                Ok(SigSet::empty().thread_set_mask()?)
-            })
-        };
-        let pid = command.spawn().with_context(|| format!("cannot run `{text}`"))?.id();
-        let pid = Pid::from_raw(pid.cast_signed());
-        self.endings.insert(pid, None);
-        Ok(Child { text, pid, log })
+        let child = task.start(self.log(name), self.terminal_group)?;
+        self.endings.insert(child.pid, None);
+        Ok(child)
     }
 
     /// Runs a task that must succeed.
     pub fn run(&mut self, name: &str, task: Task) -> Result<()> {
         let child = self.start(name, task)?;
+        self.finish(&child)
+    }
+
+    /// Waits for a task that must succeed.
+    pub fn finish(&mut self, child: &Child) -> Result<()> {
         loop {
-            match self.ending(&child) {
+            match self.ending(child) {
                 Some(status) if status.success() => return Ok(()),
-                Some(status) => return Err(child.failure(status)),
+                Some(status) => {
+                    // Ctrl-C reaches such a task sooner than the guard can pass it on.
+                    if child.has_terminal && fatal_signal(status) == Some(Signal::SIGINT) {
+                        self.interrupt()?;
+                    }
+                    return Err(child.failure(status));
+                }
                 None => self.tick()?,
             }
         }
+    }
+
+    /// Sends a signal to a task that still runs, and waits until it has taken it.
+    pub fn signal(&mut self, child: &Child, signal: Signal) -> Result<()> {
+        if self.ending(child).is_none() {
+            child.send(signal);
+        }
+        self.wait(Duration::MAX, |runner| Ok(runner.ending(child).is_some() || !child.has_unread_signal()))
+            .map(drop)
     }
 
     pub fn ending(&self, child: &Child) -> Option<ExitStatus> {
@@ -157,7 +128,15 @@ impl Runner {
         while let pid @ 1.. = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
             self.endings.entry(Pid::from_raw(pid)).and_modify(|it| *it = Some(ExitStatus::from_raw(status)));
         }
-        if interrupted { Err(Interrupted.into()) } else { Ok(()) }
+        if interrupted { self.interrupt() } else { Ok(()) }
+    }
+
+    fn interrupt(&mut self) -> Result<()> {
+        if self.interrupted.is_some_and(|before| before.elapsed() < ECHO) {
+            return Ok(());
+        }
+        self.interrupted = Some(Instant::now());
+        Err(Interrupted.into())
     }
 
     /// Waits until `done` says so, and tells whether that was in time.
@@ -189,7 +168,17 @@ impl Runner {
     }
 }
 
-/// Under `nohup` or in a shell's background job, some signals are meant to do nothing.
+/// The signal that ended a task, or the command that its shell ran.
+pub fn fatal_signal(status: ExitStatus) -> Option<Signal> {
+    status.signal().or(status.code().map(|code| code - SIGNALLED))?.try_into().ok()
+}
+
+/// Under `nohup` or in a shell's background job, some of the terminal's signals are meant to do nothing.
+fn heeded_signals() -> SigSet {
+    let of_terminal = [Signal::SIGINT, Signal::SIGHUP, Signal::SIGQUIT].into_iter();
+    of_terminal.filter(|&signal| !is_ignored(signal)).chain([Signal::SIGTERM, Signal::SIGCHLD]).collect()
+}
+
 fn is_ignored(signal: Signal) -> bool {
     // SAFETY: zeros are a valid action, and with no new one the call only writes the present one there.
     unsafe {
