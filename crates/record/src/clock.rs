@@ -19,6 +19,14 @@ pub fn process_cpu(pid: u32) -> Option<u64> {
     read(ClockId::pid_cpu_clock_id(crate::procfs::pid(pid)).ok()?)
 }
 
+/// How much of a process's CPU time the kernel's ticks have not hit, give or take a tick for each thread.
+pub fn missed_by_ticks(pid: u32) -> Option<i64> {
+    /// The lowest bits of a CPU clock's id choose its kind, and kind 0 counts ticks.
+    const KIND: libc::clockid_t = 3;
+    let exact = ClockId::pid_cpu_clock_id(crate::procfs::pid(pid)).ok()?;
+    read(exact)?.checked_signed_diff(read(ClockId::from_raw(exact.as_raw() & !KIND))?)
+}
+
 fn read(clock: ClockId) -> Option<u64> {
     clock_gettime(clock).ok().map(|time| std::time::Duration::from(time).as_nanos() as u64)
 }

@@ -13,7 +13,7 @@ use crate::clock::{self, MICROSECOND, MILLISECOND, SECOND};
 use crate::output::{Batch, Output, Pending};
 use crate::procfs::{self, Task};
 use crate::samplers::{Event, Samplers};
-use crate::target::managed::Litter;
+use crate::target::managed::{self, Litter};
 use crate::target::program::Program;
 use crate::tracker::{Binaries, Tracker, Watcher};
 use crate::{Error, Options};
@@ -84,6 +84,8 @@ struct Session {
     unbroken: bool,
     /// Events that are too recent for all their causes to have arrived from the other CPUs.
     events: Vec<Event>,
+    /// A JVM has been found, and the user told how it could give better stacks.
+    advised: bool,
 }
 
 impl Session {
@@ -134,6 +136,7 @@ impl Session {
             sampling_since,
             unbroken: !paused,
             events: Vec::new(),
+            advised: false,
         };
         session.flush();
         Ok(session)
@@ -225,6 +228,10 @@ impl Session {
 
     fn flush(&mut self) {
         let mut batch = self.tracker.take_batch();
+        if let Some(pid) = self.tracker.jvm().filter(|_| !self.advised) {
+            self.advised = true;
+            batch.notes.extend(managed::java_advice(pid));
+        }
         batch.run = Some(Run { duration: self.duration(), ..self.run.clone() });
         self.output.send(batch);
     }

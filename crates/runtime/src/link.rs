@@ -6,6 +6,9 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 /// Room for a path or an environment entry, with its final zero.
 pub const TEXT_BYTES: usize = 1024;
 
+/// How a 32-bit program begins. Its loader would complain about a 64-bit library on standard error.
+pub const NARROW_PROGRAM: [u8; 5] = *b"\x7fELF\x01";
+
 /// The start of a segment. dwell fills it in before the program starts.
 #[repr(C)]
 pub struct Link {
@@ -15,8 +18,6 @@ pub struct Link {
     pub pid_namespace: u64,
     /// The user who runs dwell. Only that user and root can attach the segment.
     pub owner: u64,
-    /// The path of the library.
-    pub library: [u8; TEXT_BYTES],
     /// The environment entry that names the segment, as `VARIABLE=ID:TOKEN` in decimal.
     pub entry: [u8; TEXT_BYTES],
 }

@@ -6,13 +6,20 @@
 //! so only a few pages of the segment are ever touched. Messages carry their time and have no order.
 
 use core::ffi::CStr;
-use core::ops::{Deref, DerefMut};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::link::{Bitmap, Link};
 
 /// The environment variable that holds `ID:TOKEN` in decimal: the System V segment and its [`Link::token`].
 pub const VARIABLE: &CStr = c"DWELL_TIMER";
+
+/// What dwell adds to `NODE_OPTIONS`, so that Node names its code.
+pub const NODE_OPTIONS: &str = "--perf-basic-prof --interpreted-frames-native-stack";
+
+/// The timer's signal, SIGURG.
+pub const SIGNAL: i32 = 23;
+/// The value that the timer's signals carry.
+pub const TIMER_MARK: u32 = u32::from_be_bytes(*b"dwel");
 
 /// How many registers precede the stack bytes of a sample, in the order of `ucontext_t`.
 pub const REGISTERS: usize = 17;
@@ -49,20 +56,6 @@ pub struct Header {
     pub lost: AtomicU64,
     claimed: [Bitmap<BITMAP_WORDS>; CLASSES.len()],
     ready: [Bitmap<BITMAP_WORDS>; CLASSES.len()],
-}
-
-impl Deref for Header {
-    type Target = Link;
-
-    fn deref(&self) -> &Link {
-        &self.link
-    }
-}
-
-impl DerefMut for Header {
-    fn deref_mut(&mut self) -> &mut Link {
-        &mut self.link
-    }
 }
 
 /// What a message says. It is a plain number because the program can overwrite it with anything.

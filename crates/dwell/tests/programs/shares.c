@@ -27,6 +27,33 @@ FRAME void sleep_short(void) {
     for (double end = now() + length; now() < end;) nap(200e-6);
 }
 
+// Its turns start just after each of the kernel's ticks, and end long before the next.
+FRAME void after_each_tick(void (*work)(void)) {
+    struct timespec tick, due;
+    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+    double before = seconds(CLOCK_MONOTONIC_COARSE);
+    while (seconds(CLOCK_MONOTONIC_COARSE) == before) {}
+    for (double start = now() + 100e-6, next = start; next < start + length; work()) {
+        next += tick.tv_nsec / 1e9;
+        due = (struct timespec){(time_t)next, (long)((next - (time_t)next) * 1e9)};
+        CHECK(clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL) == 0);
+    }
+}
+
+FRAME void in_user_space(void) {
+    for (double end = now() + 300e-6; now() < end;) churn(2000);
+}
+
+FRAME void in_system_calls(void) {
+    for (double end = now() + 300e-6; now() < end;) CHECK(getrandom(buffer, 16 << 10, 0) == 16 << 10);
+}
+
+FRAME void half_and_half(void) { in_user_space(), in_system_calls(); NO_TAIL_CALL(); }
+
+FRAME void watch_own_clock(void) {
+    while (seconds(CLOCK_THREAD_CPUTIME_ID) < length) churn(2000);
+}
+
 FRAME void wait_for_lock(void) {
     CHECK(write(back[1], "", 1) == 1);
     pthread_mutex_lock(&lock);
@@ -85,6 +112,9 @@ int main(int argc, char **argv) {
         TIMED(read_pipe);
     }
     CASE("compute") compute();
+    CASE("between-ticks") after_each_tick(half_and_half);
+    CASE("short-sleeps") sleep_short();
+    CASE("own-clock") watch_own_clock();
     CASE("fixed-work") churn(1000000000);
     CASE("pair") {
         pthread_t thread = start(left, NULL);

@@ -34,16 +34,6 @@ pub struct Batch {
     pub run: Option<Run>,
 }
 
-impl Batch {
-    pub fn name_process(&mut self, id: ProcessId, pid: u32, name: &str) {
-        self.processes.push((id, Process { pid, name: name.to_owned(), labels: Vec::new() }));
-    }
-
-    pub fn name_thread(&mut self, id: ThreadId, process: ProcessId, tid: u32, name: &str) {
-        self.threads.push((id, Thread { process, tid, name: name.to_owned() }));
-    }
-}
-
 pub struct Output {
     batches: Sender<Batch>,
     thread: JoinHandle<(Profile, io::Result<()>)>,

@@ -15,8 +15,8 @@ use crate::{Error, Options, SamplerChoice};
 pub struct Samplers {
     all: Vec<Box<dyn Sampler>>,
     frequency: Option<u32>,
-    /// Whether the sampler for threads that the timer misses has been set up.
-    has_fallback: bool,
+    /// The index of the sampler for threads that the timer does not reach, once there is one.
+    fallback: Option<usize>,
     paused: bool,
 }
 
@@ -53,7 +53,7 @@ impl Samplers {
         if !options.counters.is_empty() && matches!(all[0].source(), Source::Timer | Source::Ptrace) {
             all.push(any_perf(false)?);
         }
-        Ok(Self { all, frequency: options.frequency, has_fallback: false, paused: false })
+        Ok(Self { all, frequency: options.frequency, fallback: None, paused: false })
     }
 
     pub fn main(&self) -> &dyn Sampler {
@@ -69,15 +69,31 @@ impl Samplers {
         self.each().for_each(|sampler| sampler.set_paused(paused));
     }
 
-    /// Finds a sampler for a thread that the timer misses, such as one of a static child program.
+    /// Finds a sampler for a thread that the timer does not reach, such as one of a static child program.
     pub fn adopt(&mut self, task: Task) -> Option<Source> {
-        if !std::mem::replace(&mut self.has_fallback, true) {
+        if self.fallback.is_none() {
             let perf = |reach| boxed(Perf::for_adoption(reach, self.frequency));
-            let fallback = perf(Reach::Kernel).or_else(|_| perf(Reach::User));
-            self.all.push(fallback.unwrap_or_else(|_| Box::new(Ptrace::new(self.frequency))));
-            self.set_paused(self.paused);
+            if let Ok(perf) = perf(Reach::Kernel).or_else(|_| perf(Reach::User)) {
+                self.all.push(perf);
+                self.set_paused(self.paused);
+                self.fallback = Some(self.all.len() - 1);
+            }
         }
-        let fallback = self.all.last_mut()?;
+        self.fallback = self.fallback.or_else(|| self.ptrace(task));
+        let fallback = &mut self.all[self.fallback?];
         fallback.adopt(task).then(|| fallback.source())
+    }
+
+    /// Whether a thread can be sampled by brief stops, which then happens when it is seen running. Unlike `perf`
+    /// without privileges, they give a stack to time in the kernel too.
+    pub fn can_stop(&mut self, task: Task) -> bool {
+        self.ptrace(task).is_some()
+    }
+
+    fn ptrace(&mut self, task: Task) -> Option<usize> {
+        self.all.iter().position(|sampler| sampler.source() == Source::Ptrace).or_else(|| {
+            self.all.push(boxed(Ptrace::checked(task.pid, self.frequency)).ok()?);
+            Some(self.all.len() - 1)
+        })
     }
 }

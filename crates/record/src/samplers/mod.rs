@@ -58,8 +58,9 @@ pub trait Sampler {
         false
     }
 
-    /// One of its threads was found running, after `gap` nanoseconds out of sight.
-    fn seen_running(&mut self, _task: Task, _gap: u64) {}
+    /// One of its threads was found running, after `gap` nanoseconds out of sight. `is_brief` says that
+    /// its turns on a CPU fit between two ticks.
+    fn seen_running(&mut self, _task: Task, _gap: u64, _is_brief: bool) {}
 
     /// The program's threads are put on a CPU this many times a second, for each CPU that they keep busy.
     fn adapt(&mut self, _switch_rate: u64) {}

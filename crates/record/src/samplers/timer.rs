@@ -1,15 +1,10 @@
 //! dwell's half of the `timer` sampler. The other half is the library in `dwell-runtime`.
 
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 
 use dwell_binary::arch::Register;
 use dwell_runtime::wire::{self, Header, Kind, Message, Segment};
-
-pub use crate::target::preload::is_library;
 
 use super::{Event, Sample, Sampler, Source, What, c_text};
 use crate::Error;
@@ -23,8 +18,7 @@ const EVERY_TICK: u64 = 10 * MICROSECOND;
 
 pub struct Timer {
     segment: Segment,
-    library: PathBuf,
-    address: String,
+    environment: Environment,
     period: u64,
 }
 
@@ -33,22 +27,15 @@ impl Timer {
         let fail = |what: &str, error: io::Error| Error::Sampler("timer", format!("{what}: {error}"));
         let library = preload::install(dwell_runtime::LIBRARY)
             .map_err(|error| fail("no folder for its library", error))?;
-        let namespace =
-            std::fs::metadata("/proc/self/ns/pid").map_err(|error| fail("/proc is not mounted", error))?;
         let (id, base) =
             preload::shared_memory(wire::SEGMENT_BYTES).map_err(|error| fail("no shared memory", error))?;
         let asked = frequency.map(|hertz| SECOND / u64::from(hertz)).filter(|&period| period > clock::tick());
-        let token = fastrand::u64(..);
-        let address = format!("{id}:{token}");
-        let entry = [wire::VARIABLE.to_bytes(), b"=", address.as_bytes()].concat();
         // SAFETY: the segment is fresh, zeroed, of the right size and not shared yet. It is never detached.
         let (header, segment) = unsafe { (&mut *base.cast::<Header>(), Segment::new(base)) };
-        (header.token, header.pid_namespace, header.interval) =
-            (token, namespace.ino(), asked.unwrap_or(EVERY_TICK));
-        header.owner = nix::unistd::geteuid().as_raw().into();
-        header.library[..library.as_os_str().len()].copy_from_slice(library.as_os_str().as_bytes());
-        header.entry[..entry.len()].copy_from_slice(&entry);
-        Ok(Self { segment, library, address, period: asked.unwrap_or(clock::tick()) })
+        header.interval = asked.unwrap_or(EVERY_TICK);
+        let environment = preload::link(&mut header.link, id, &library, wire::VARIABLE)
+            .map_err(|error| fail("/proc is not mounted", error))?;
+        Ok(Self { segment, environment, period: asked.unwrap_or(clock::tick()) })
     }
 }
 
@@ -75,7 +62,7 @@ impl Sampler for Timer {
     }
 
     fn environment(&self) -> Environment {
-        preload::environment(&self.library, wire::VARIABLE, &self.address)
+        self.environment.clone()
     }
 }
 

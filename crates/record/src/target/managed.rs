@@ -5,16 +5,17 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use dwell_runtime::wire::NODE_OPTIONS;
+use nix::unistd::{AccessFlags, access};
 use rustc_hash::FxHashMap;
 
+use super::launch::{Environment, find_program};
+use super::preload;
 use crate::procfs::Task;
-use crate::target::launch::Environment;
 
 /// Without this the JVM records what it inlined only at calls and safepoints.
-pub const JAVA_FLAGS: [&str; 2] = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"];
-/// The first two make Node name its code. The others, which `NODE_OPTIONS` may not hold, discard its log.
-const NODE_FLAGS: [&str; 4] =
-    ["--perf-basic-prof", "--interpreted-frames-native-stack", "--no-logfile-per-isolate", "--logfile=+"];
+const JAVA_FLAGS: [&str; 2] = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"];
+const NODE_NAMES: [&str; 2] = ["node", "nodejs"];
 const NODE_VARIABLE: &str = "NODE_OPTIONS";
 const PYTHON_VARIABLE: &str = "PYTHONPERFSUPPORT";
 /// Arguments by which users ask for such files themselves.
@@ -23,36 +24,52 @@ const OWN_REQUESTS: [&str; 5] = ["--perf-", "--prof", "--log", "-Xperf", "perf"]
 /// The command with dwell's options first, so that the user's own win. In the environment, Java's would
 /// make it print a line.
 pub fn with_options(words: &[OsString]) -> Vec<OsString> {
-    let flags: &[&str] = match Path::new(&words[0]).file_name().and_then(|name| name.to_str()) {
-        Some("java") => &JAVA_FLAGS,
-        Some("node" | "nodejs") if is_writable("/tmp") && !is_writable(".") => &NODE_FLAGS,
-        _ => &[],
-    };
-    words[..1]
-        .iter()
-        .cloned()
-        .chain(flags.iter().map(OsString::from))
-        .chain(words[1..].iter().cloned())
-        .collect()
+    let flags = JAVA_FLAGS.into_iter().filter(|_| Path::new(&words[0]).ends_with("java")).map(OsString::from);
+    words[..1].iter().cloned().chain(flags).chain(words[1..].iter().cloned()).collect()
 }
 
-/// Node aborts if it cannot write its map to `/tmp`. If it cannot log to its working folder, it uses stdout.
-fn is_writable(folder: &str) -> bool {
-    nix::unistd::access(folder, nix::unistd::AccessFlags::W_OK).is_ok()
+/// A note, if this JVM runs without the flags that dwell would have given it.
+pub fn java_advice(pid: u32) -> Option<String> {
+    let words = Task::main(pid).command_line();
+    (words.len() > 1 && !words.iter().any(|word| word == JAVA_FLAGS[1]))
+        .then(|| format!("For exact times of inlined Java methods, run java with {}.", JAVA_FLAGS.join(" ")))
 }
 
-/// Variables that reach Node and Python wherever among the program's descendants they run.
-pub fn environment() -> Environment {
-    let mut node = OsString::from(NODE_FLAGS[..2].join(" ") + " ");
-    node.extend(std::env::var_os(NODE_VARIABLE));
-    let python = (PYTHON_VARIABLE.into(), std::env::var_os(PYTHON_VARIABLE).unwrap_or("1".into()));
-    [python]
-        .into_iter()
-        .chain((is_writable("/tmp") && is_writable(".")).then(|| (NODE_VARIABLE.into(), node)))
-        .collect()
+/// Where a process writes its perf map, as it sees the path.
+pub fn map_path(pid: u32) -> String {
+    let own = Task::main(pid).status("NSpid").and_then(|ids| ids.split_whitespace().last()?.parse().ok());
+    map_of(own.unwrap_or(pid))
 }
 
-/// The processes that may leave files behind because of [`environment`], with their working folders.
+fn map_of(pid: u32) -> String {
+    format!("/tmp/perf-{pid}.map")
+}
+
+/// Adds the variables that reach Node and Python wherever among the descendants of `program` they run.
+pub fn add_variables(environment: &mut Environment, program: &Path) {
+    environment.push((PYTHON_VARIABLE.into(), std::env::var_os(PYTHON_VARIABLE).unwrap_or("1".into())));
+    let is_writable = |folder| access(folder, AccessFlags::W_OK).is_ok();
+    // Node aborts if it cannot write its map.
+    if !is_writable("/tmp") {
+        return;
+    }
+    // In a read-only folder Node logs to standard output, unless the timer's library is there to prevent it.
+    let is_guarded =
+        |environment: &Environment| environment.iter().any(|(name, _)| name == preload::VARIABLE);
+    let has_node =
+        || NODE_NAMES.iter().any(|name| program.ends_with(name) || find_program(name.as_ref()).is_ok());
+    if !is_guarded(environment) && has_node() {
+        environment
+            .extend(preload::install(dwell_runtime::LIBRARY).iter().flat_map(|it| preload::environment(it)));
+    }
+    if is_guarded(environment) || is_writable(".") {
+        let mut options = OsString::from(format!("{NODE_OPTIONS} "));
+        options.extend(std::env::var_os(NODE_VARIABLE));
+        environment.push((NODE_VARIABLE.into(), options));
+    }
+}
+
+/// The processes that may leave files behind because of [`add_variables`], with their working folders.
 pub struct Litter(Option<FxHashMap<u32, PathBuf>>);
 
 impl Litter {
@@ -67,13 +84,7 @@ impl Litter {
     pub fn watch(&mut self, pid: u32) {
         let (Some(folders), task) = (&mut self.0, Task::main(pid)) else { return };
         let words = task.command_line();
-        let ours = if words.get(1..).is_some_and(|rest| rest.starts_with(&NODE_FLAGS.map(String::from))) {
-            NODE_FLAGS.len()
-        } else {
-            0
-        };
-        let mut options =
-            words.iter().skip(1 + ours).take_while(|word| word.starts_with('-') || *word == "perf");
+        let mut options = words.iter().skip(1).take_while(|word| word.starts_with('-') || *word == "perf");
         if options.any(|word| OWN_REQUESTS.iter().any(|request| word.starts_with(request))) {
             folders.remove(&pid);
         } else {
@@ -84,7 +95,7 @@ impl Litter {
     /// Removes what a process has written, if Python or Node wrote it.
     pub fn clear(&mut self, pid: u32) {
         let Some(folder) = self.0.as_mut().and_then(|folders| folders.remove(&pid)) else { return };
-        let (map, mut start) = (format!("/tmp/perf-{pid}.map"), String::new());
+        let (map, mut start) = (map_of(pid), String::new());
         if !fs::symlink_metadata(&map).is_ok_and(|it| it.is_file()) {
             return;
         }

@@ -5,17 +5,19 @@
 
 use std::ffi::{CStr, OsStr, OsString};
 use std::fs::{self, DirBuilder, Permissions};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use dwell_runtime::link::{Link, TEXT_BYTES};
+use dwell_runtime::link::{Link, NARROW_PROGRAM, TEXT_BYTES};
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::Uid;
 
 use super::launch::Environment;
 
+/// The variable that names the libraries.
+pub const VARIABLE: &str = "LD_PRELOAD";
 const NAME_PREFIX: &str = "dwell-runtime-";
 const WRITABLE_BY_OTHERS: u32 = 0o022;
 
@@ -24,18 +26,21 @@ pub fn is_library(path: &str) -> bool {
     dwell_profile::last_component(path).starts_with(NAME_PREFIX)
 }
 
-/// The variables that load `library` into a program, and tell it through `variable` where dwell's memory is.
-pub fn environment(library: &Path, variable: &CStr, address: &str) -> Environment {
+/// The variables that load `library` into a program.
+pub fn environment(library: &Path) -> Environment {
     let before_own = |name: &str, ours: OsString| {
         let own = std::env::var_os(name).filter(|own| !own.is_empty());
         (name.into(), [ours].into_iter().chain(own).collect::<Vec<_>>().join(":".as_ref()))
     };
-    vec![
-        before_own("LD_PRELOAD", library.into()),
-        // AddressSanitizer would otherwise refuse to start behind a preloaded library.
-        before_own("ASAN_OPTIONS", "verify_asan_link_order=0".into()),
-        (OsStr::from_bytes(variable.to_bytes()).into(), address.into()),
-    ]
+    // AddressSanitizer would otherwise refuse to start behind a preloaded library.
+    vec![before_own(VARIABLE, library.into()), before_own("ASAN_OPTIONS", "verify_asan_link_order=0".into())]
+}
+
+/// Whether a program is one that the libraries do not fit.
+pub fn is_narrow(program: &Path) -> bool {
+    let mut start = [0; NARROW_PROGRAM.len()];
+    fs::File::open(program).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == NARROW_PROGRAM
 }
 
 /// Fills in the start of the shared memory `id`, and returns the variables that lead a program to it.
@@ -44,9 +49,10 @@ pub fn link(link: &mut Link, id: i32, library: &Path, variable: &CStr) -> io::Re
     link.pid_namespace = fs::metadata("/proc/self/ns/pid")?.ino();
     let address = format!("{id}:{}", link.token);
     let entry = [variable.to_bytes(), b"=", address.as_bytes()].concat();
-    link.library[..library.as_os_str().len()].copy_from_slice(library.as_os_str().as_bytes());
     link.entry[..entry.len()].copy_from_slice(&entry);
-    Ok(environment(library, variable, &address))
+    let mut environment = environment(library);
+    environment.push((OsStr::from_bytes(variable.to_bytes()).into(), address.into()));
+    Ok(environment)
 }
 
 /// The id and address of fresh System V memory, which needs no descriptor, so it survives a program that closes them all.

@@ -8,7 +8,7 @@ use nix::sys::signal::{Signal, kill};
 
 use super::launch::{self, Held, Invocation};
 use super::signals::{self, Signals};
-use super::{attach, managed};
+use super::{attach, managed, preload};
 use crate::clock::SECOND;
 use crate::procfs::{self, Task};
 use crate::{Error, Subject};
@@ -82,13 +82,15 @@ impl Program {
     /// Lets a launched program start, with what the sampler needs in its environment.
     pub fn release(&mut self, mut environment: launch::Environment) -> Result<(), Error> {
         environment.push(("DWELL_PID".into(), std::process::id().to_string().into()));
-        environment.extend(managed::environment());
+        self.path.iter().for_each(|path| managed::add_variables(&mut environment, path));
         self.release_with_only(&environment)
     }
 
     /// Lets a launched program start, with just these variables added to its environment.
     pub fn release_with_only(&mut self, environment: &launch::Environment) -> Result<(), Error> {
-        self.held.take().map_or(Ok(()), |held| held.release(environment))
+        let is_narrow = self.path.as_deref().is_some_and(preload::is_narrow);
+        let fitting = environment.iter().filter(|(name, _)| !is_narrow || name != preload::VARIABLE);
+        self.held.take().map_or(Ok(()), |held| held.release(&fitting.cloned().collect()))
     }
 
     /// The threads of the processes that have outlived their parents.

@@ -19,6 +19,7 @@ impl Tracker {
                     self.threads.get_mut(&task.tid).zip(self.processes.get_mut(&task.pid))
                 {
                     (thread.source, thread.unseen_since, process.preloaded) = (None, cpu, false);
+                    thread.shortfall.is_covered = false;
                 }
             }
             What::Loaded { name, source, cpu } => self.loaded(task, time, name, source, cpu),
@@ -112,15 +113,15 @@ impl Tracker {
         let mut id = self.processes[&task.pid].id;
         if self.threads[&task.tid].ledger.has_stack() {
             self.settle_thread(task.tid, true);
-            id = self.new_process_id(task.pid, &name);
+            id = self.roster.add_process(task.pid, &name);
             let ledger = Ledger::new(
-                self.new_thread_id(id, task.tid, &name),
+                self.roster.add_thread(id, task.tid, &name),
                 self.threads[&task.tid].ledger.clocks,
                 self.period,
             );
             self.threads.get_mut(&task.tid).expect("it is followed").ledger = ledger;
         }
-        self.batch.name_process(id, task.pid, &name);
+        self.roster.name_process(id, task.pid, &name);
         self.litter.watch(task.pid);
         self.processes.insert(
             task.pid,
@@ -129,7 +130,7 @@ impl Tracker {
         let thread = self.threads.get_mut(&task.tid).expect("it is followed");
         (thread.process, thread.source) = (id, Some(source));
         thread.watch.close(task);
-        self.batch.name_thread(thread.ledger.thread, id, task.tid, &name);
+        self.roster.name_thread(thread.ledger.thread, id, task.tid, &name);
         thread.name = name;
     }
 
@@ -140,10 +141,12 @@ impl Tracker {
         else {
             return;
         };
-        // The timer takes a thread back from the sampler that stood in for it.
         if sample.source == Source::Timer {
-            thread.source = Some(Source::Timer);
-        } else if sample.counter.is_none() && thread.source != Some(sample.source) {
+            thread.shortfall.sampled(sample.weight);
+            // The timer takes back a thread that it had not reached.
+            thread.source = if thread.shortfall.is_covered { thread.source } else { Some(Source::Timer) };
+        }
+        if sample.counter.is_none() && thread.source != Some(sample.source) {
             return;
         }
         // During `exec` and `exit` a thread is in the kernel with no user stack.

@@ -2,24 +2,34 @@
 
 mod binaries;
 mod events;
+mod handover;
 pub mod ledger;
+mod look;
 mod memory;
+mod payout;
+mod roster;
 mod runtimes;
 mod stacks;
-mod watch;
+mod watcher;
 
-use dwell_profile::{Id, ProcessId, StackId, ThreadId, marker};
-use rustc_hash::FxHashMap;
+use std::mem::take;
+
+use dwell_profile::ProcessId;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::binaries::{Binaries, own_vdso};
-use self::ledger::{Clocks, Cost, Division, Ledger, Pool, Row};
+use self::handover::Shortfall;
+use self::ledger::{Clocks, Ledger};
+use self::look::Watched;
+use self::payout::Payout;
+use self::roster::Roster;
 pub use self::runtimes::read_perf_map;
 use self::stacks::{History, Image, Stacks};
-pub use self::watch::Watcher;
+pub use self::watcher::Watcher;
 use crate::output::Batch;
 use crate::procfs::{Probe, Task};
 use crate::samplers::Source;
-use crate::target::managed::{JAVA_FLAGS, Litter};
+use crate::target::managed::Litter;
 
 struct Process {
     id: ProcessId,
@@ -36,9 +46,10 @@ struct Thread {
     source: Option<Source>,
     ledger: Ledger,
     history: History,
-    watch: watch::Watched,
+    watch: Watched,
     /// Its CPU time when it lost sight of the timer: at its start, or just before `exec`.
     unseen_since: u64,
+    shortfall: Shortfall,
     end: Option<End>,
 }
 
@@ -55,47 +66,28 @@ pub struct Tracker {
     processes: FxHashMap<u32, Process>,
     threads: FxHashMap<u32, Thread>,
     stacks: Stacks,
-    pool: Pool,
+    roster: Roster,
+    payout: Payout,
     litter: Litter,
-    /// The user has been told how a JVM could give better stacks.
-    advised: bool,
-    batch: Batch,
-    /// How many ids have been given out.
-    process_count: usize,
-    thread_count: usize,
     /// The main sampler.
     source: Source,
     period: u64,
     paused: bool,
     /// When something last happened that is better seen at the full rate.
     eventful: u64,
-    /// CPU time in all rows so far.
-    pub cpu: u64,
     pub samples: u64,
 }
 
 impl Tracker {
     pub fn new(binaries: Binaries, litter: Litter, source: Source, period: u64, paused: bool) -> Self {
-        let (processes, threads, pool, batch, process_count, thread_count, eventful, cpu, samples) =
-            Default::default();
+        let (processes, threads, roster, payout, eventful, samples) = Default::default();
         let stacks = Stacks::new(binaries);
-        Self {
-            processes,
-            threads,
-            stacks,
-            pool,
-            litter,
-            advised: false,
-            batch,
-            process_count,
-            thread_count,
-            source,
-            period,
-            paused,
-            eventful,
-            cpu,
-            samples,
-        }
+        Self { processes, threads, stacks, roster, payout, litter, source, period, paused, eventful, samples }
+    }
+
+    /// A process in which a Java virtual machine has been found.
+    pub fn jvm(&self) -> Option<u32> {
+        self.processes.iter().find(|(_, it)| it.image.runtimes.has_jvm()).map(|(&pid, _)| pid)
     }
 
     /// The threads that have not ended.
@@ -125,36 +117,23 @@ impl Tracker {
         self.add_thread(task, clocks, task.name().unwrap_or_default());
     }
 
-    fn new_process_id(&mut self, pid: u32, name: &str) -> ProcessId {
-        let id = ProcessId::new(self.process_count);
-        self.process_count += 1;
-        self.batch.name_process(id, pid, name);
-        id
-    }
-
-    fn new_thread_id(&mut self, process: ProcessId, tid: u32, name: &str) -> ThreadId {
-        let id = ThreadId::new(self.thread_count);
-        self.thread_count += 1;
-        self.batch.name_thread(id, process, tid, name);
-        id
-    }
-
     fn add_thread(&mut self, task: Task, clocks: Clocks, name: String) {
         if !self.processes.contains_key(&task.pid) {
-            let id = self.new_process_id(task.pid, &name);
+            let id = self.roster.add_process(task.pid, &name);
             self.litter.watch(task.pid);
             self.processes.insert(task.pid, Process { id, image: Image::default(), preloaded: false });
         }
         let process = self.processes[&task.pid].id;
         let thread = Thread {
             task,
-            ledger: Ledger::new(self.new_thread_id(process, task.tid, &name), clocks, self.period),
+            ledger: Ledger::new(self.roster.add_thread(process, task.tid, &name), clocks, self.period),
             name,
             process,
             source: Some(self.source).filter(|&source| source != Source::Timer),
             history: History::default(),
-            watch: watch::Watched::new(task, clocks.time),
+            watch: Watched::new(task, clocks.time),
             unseen_since: clocks.running,
+            shortfall: Shortfall::default(),
             end: None,
         };
         self.threads.insert(task.tid, thread);
@@ -162,7 +141,7 @@ impl Tracker {
 
     fn rename(&mut self, tid: u32, name: String) {
         if let Some(thread) = self.threads.get_mut(&tid).filter(|thread| thread.name != name) {
-            self.batch.name_thread(thread.ledger.thread, thread.process, tid, &name);
+            self.roster.name_thread(thread.ledger.thread, thread.process, tid, &name);
             thread.name = name;
         }
     }
@@ -170,7 +149,7 @@ impl Tracker {
     /// Takes the name of the program that a process has just begun to run, which not every sampler reports.
     pub fn rename_process(&mut self, pid: u32) {
         if let Some((process, name)) = self.processes.get(&pid).zip(Task::main(pid).name()) {
-            self.batch.name_process(process.id, pid, &name);
+            self.roster.name_process(process.id, pid, &name);
             self.litter.watch(pid);
             self.rename(pid, name);
         }
@@ -188,7 +167,7 @@ impl Tracker {
         for tid in self.threads.keys().copied().collect::<Vec<_>>() {
             let thread = self.threads.get_mut(&tid).expect("it was just listed");
             // Only perf reports new names by itself.
-            if std::mem::take(&mut thread.watch.ran)
+            if take(&mut thread.watch.ran)
                 && thread.end.is_none()
                 && !matches!(self.source, Source::Perf | Source::PerfUser)
             {
@@ -196,97 +175,21 @@ impl Tracker {
             }
             self.settle_thread(tid, closing);
         }
-        let mut rows = Vec::new();
-        self.pool.settle(closing, &mut rows);
-        self.send(rows, Some(Source::Timer));
+        self.payout.settle_pool(closing, &mut self.stacks);
         self.threads.retain(|_, thread| thread.end.is_none() || thread.task.exists());
-        let alive: rustc_hash::FxHashSet<_> = self.threads.values().map(|thread| thread.task.pid).collect();
-        self.advise_on_java();
+        let alive: FxHashSet<_> = self.threads.values().map(|thread| thread.task.pid).collect();
         self.processes.extract_if(|pid, _| !alive.contains(pid)).for_each(|(pid, _)| self.litter.clear(pid));
     }
 
-    fn advise_on_java(&mut self) {
-        let Some((&pid, _)) =
-            self.processes.iter().find(|(_, it)| !self.advised && it.image.runtimes.has_jvm())
-        else {
-            return;
-        };
-        self.advised = true;
-        let words = Task::main(pid).command_line();
-        if words.len() > 1 && !words.iter().any(|word| word == JAVA_FLAGS[1]) {
-            self.batch.notes.push(format!(
-                "For exact times of inlined Java methods, run java with {}.",
-                JAVA_FLAGS.join(" ")
-            ));
-        }
-    }
-
     fn settle_thread(&mut self, tid: u32, closing: bool) {
-        let Some(thread) = self.threads.get_mut(&tid) else { return };
-        let division = match thread.source {
-            Some(Source::Timer | Source::Ptrace) => Division::Ticks,
-            Some(Source::PerfUser) => Division::Nominal,
-            Some(Source::Perf) | None => Division::Own,
-        };
-        let ledger = &mut thread.ledger;
-        if let Some(end) = &mut thread.end
-            && !std::mem::replace(&mut end.settled, true)
-        {
-            let gap = end.time.saturating_sub(ledger.clocks.time);
-            let running = end.cpu.unwrap_or_else(|| ledger.estimate_running(end.time, division));
-            ledger.read(Clocks { time: end.time, running, ..ledger.clocks }, !self.paused);
-            ledger.moved(2 * gap, None);
-        }
-        let (mut rows, source) = (Vec::new(), thread.source);
-        ledger.settle(division, closing || thread.end.is_some(), &mut self.pool, &mut rows);
-        self.send(rows, source);
-    }
-
-    fn send(&mut self, rows: Vec<Row>, source: Option<Source>) {
-        for row in rows {
-            let stack = row.stack.unwrap_or_else(|| self.unexplained(row.cost, source));
-            self.cpu += if row.cost == Cost::Running { row.amount } else { 0 };
-            self.batch.rows.push((stack, row));
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            self.payout.settle(thread, closing, !self.paused, &mut self.stacks);
         }
     }
 
-    fn unexplained(&mut self, cost: Cost, source: Option<Source>) -> StackId {
-        let (name, note) = match (cost, source) {
-            (Cost::Waiting(_), _) => {
-                (marker::SHORT_WAITS, "Off the CPU too briefly to catch, or taken by the hypervisor.")
-            }
-            (Cost::Running, Some(Source::PerfUser)) => (
-                marker::KERNEL_TIME,
-                "Only user space may be sampled here; with sudo this time gets its stacks.",
-            ),
-            (Cost::Running, None) => (
-                marker::UNSAMPLED,
-                "No sampler reached these threads, as in a static or setuid child; try `--sampler perf`.",
-            ),
-            _ => (marker::UNSAMPLED, "These threads ran too briefly to be sampled."),
-        };
-        self.stacks.marker(name, note)
-    }
-
-    /// Adds the CPU time that the kernel counted for the program's processes and no thread's clock showed.
+    /// See [`Payout::reconcile`].
     pub fn reconcile(&mut self, total_cpu: u64, time: u64) {
-        let amount = total_cpu.saturating_sub(self.cpu);
-        if amount > total_cpu / 100 {
-            let note = "The kernel's work of ending processes, and threads that came and went unseen.";
-            let stack = Some(self.stacks.marker(marker::UNSAMPLED, note));
-            let time = time.saturating_sub(amount);
-            self.send(
-                vec![Row {
-                    thread: ThreadId::new(0),
-                    stack,
-                    cost: Cost::Running,
-                    time,
-                    observations: 0,
-                    amount,
-                }],
-                None,
-            );
-        }
+        self.payout.reconcile(total_cpu, time, &mut self.stacks);
     }
 
     /// Whether there are addresses for the output to name.
@@ -296,7 +199,13 @@ impl Tracker {
 
     /// Everything that the output has not had yet.
     pub fn take_batch(&mut self) -> Batch {
-        let (places, nodes) = (self.stacks.unwinder.new_places(), std::mem::take(&mut self.stacks.new_nodes));
-        Batch { places, nodes, ..std::mem::take(&mut self.batch) }
+        Batch {
+            places: self.stacks.unwinder.new_places(),
+            nodes: take(&mut self.stacks.new_nodes),
+            processes: take(&mut self.roster.processes),
+            threads: take(&mut self.roster.threads),
+            rows: take(&mut self.payout.rows),
+            ..Batch::default()
+        }
     }
 }

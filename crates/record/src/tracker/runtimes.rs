@@ -11,6 +11,7 @@ use dwell_binary::unwind::{AddressSpace, Backing, Host, Mapping};
 use super::binaries::Binaries;
 use crate::clock::{self, MILLISECOND};
 use crate::procfs::Task;
+use crate::target::managed::map_path;
 
 /// A JVM says nothing when it reuses an address, so names are looked up again after this long.
 const JVM_NAMES_LAST: u64 = 500 * MILLISECOND;
@@ -66,12 +67,6 @@ impl Tail {
         self.length = self.position + bytes.len() as u64;
         bytes
     }
-}
-
-/// Where a process writes its perf map, as it sees the path.
-pub fn map_path(pid: u32) -> String {
-    let own = Task::main(pid).status("NSpid").and_then(|ids| ids.split_whitespace().last()?.parse().ok());
-    format!("/tmp/perf-{}.map", own.unwrap_or(pid))
 }
 
 /// The names in the perf map that a process has left behind.

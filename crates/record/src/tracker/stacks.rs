@@ -9,7 +9,7 @@ use super::memory::StackMemory;
 use super::runtimes::{ProcessHost, Runtimes};
 use crate::clock::{self, MILLISECOND};
 use crate::procfs::Task;
-use crate::samplers::timer;
+use crate::target::preload;
 
 /// After a look at `/proc` that did not explain an address, the next one waits this long.
 const FRUITLESS_PAUSE: u64 = 100 * MILLISECOND;
@@ -164,7 +164,7 @@ impl Stacks {
         let mut stack = history.last.last().and_then(|&(_, stack)| stack);
         for index in (1..self.steps.len() - shared).rev() {
             let location = self.steps[index].location;
-            if !matches!(self.unwinder.place(location), Place::Code(binary, _) if timer::is_library(binary.name()))
+            if !matches!(self.unwinder.place(location), Place::Code(binary, _) if preload::is_library(binary.name()))
             {
                 stack = Some(self.child(stack, location));
             }

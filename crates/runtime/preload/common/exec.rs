@@ -4,9 +4,11 @@
 
 use core::arch::naked_asm;
 use core::ffi::{CStr, c_char, c_int};
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::sys::{self, Call, Next};
-use crate::link::TEXT_BYTES;
+use crate::link::{NARROW_PROGRAM, TEXT_BYTES};
 use crate::{process, wire};
 
 type List = *const *const c_char;
@@ -22,30 +24,54 @@ static FEXECVE: Next = Next::new(c"fexecve");
 static SPAWN: Next = Next::new(c"posix_spawn");
 static SPAWNP: Next = Next::new(c"posix_spawnp");
 
+/// This library's path, as the loader keeps it.
+static LIBRARY: AtomicUsize = AtomicUsize::new(0);
+
 /// Looks up the C library's functions while that is safe.
 pub fn prepare() {
     [&EXECVE, &EXECVPE, &FEXECVE, &SPAWN, &SPAWNP].iter().for_each(|function| _ = function.address());
+    let mut place = sys::Place::default();
+    sys::dladdr(&raw const LIBRARY as usize, &mut place);
+    LIBRARY.store(place[0], Relaxed);
 }
 
-/// Calls `run` with `given`, or with a copy to which dwell's two entries are added.
+/// Whether the loader of `program` will take the library without a complaint on standard error. That is not
+/// so after a change of root, or for a 32-bit program.
+fn is_loadable(library: &CStr, program: usize) -> bool {
+    const R_OK: usize = 4;
+    const NONBLOCKING_CLOSE_ON_EXEC: usize = 0x80800;
+    let mut start = [0u8; NARROW_PROGRAM.len()];
+    // SAFETY: the kernel checks the paths, the read stays inside `start`, and the descriptor is this function's.
+    unsafe {
+        if let Some(file) = sys::call(Call::Open, [program, NONBLOCKING_CLOSE_ON_EXEC]) {
+            sys::call(Call::Pread, [file, start.as_mut_ptr() as usize, start.len(), 0]);
+            sys::call(Call::Close, [file]);
+        }
+        start != NARROW_PROGRAM && sys::call(Call::Access, [library.as_ptr() as usize, R_OK]).is_some()
+    }
+}
+
+/// Calls `run` with `given`, or with a copy that has dwell's two entries, or lacks a library that cannot load.
 ///
 /// # Safety
 /// `given` must be null or an environment.
-unsafe fn with_preload(given: List, run: impl FnOnce(List) -> c_int) -> c_int {
-    const R_OK: usize = 4;
-    let Some(link) = process::link() else { return run(given) };
-    let library = CStr::from_bytes_until_nul(&link.library).unwrap_or_default();
-    // SAFETY: the caller vouches for the list.
-    let entries = unsafe { sys::strings(given) };
+unsafe fn with_preload(program: usize, given: List, run: impl FnOnce(List) -> c_int) -> c_int {
+    let library @ 1.. = LIBRARY.load(Relaxed) else { return run(given) };
+    // SAFETY: the library is never unloaded, and the caller vouches for the list.
+    let (library, entries) = unsafe { (CStr::from_ptr(library as *const c_char), sys::strings(given)) };
     let value = |name| entries.clone().find_map(|entry| sys::value_of(entry, name));
     let others = value(PRELOAD).unwrap_or_default().split(|byte| b": ".contains(byte));
     let position = others.clone().position(|path| path == library.to_bytes());
-    let welcome = [0, link.owner].contains(&sys::id(Call::Geteuid).into());
-    // After a change of root the loader would complain about the library on standard error.
-    // SAFETY: the path is a C string.
-    let loadable = unsafe { sys::call(Call::Access, [library.as_ptr() as usize, R_OK]) }.is_some() && welcome;
-    // Behind another preloaded library, such as an allocator, this one would not see the calls.
-    if position == loadable.then_some(0) && (!loadable || value(wire::VARIABLE).is_some()) {
+    let link = process::link();
+    let welcome = link.is_none_or(|link| [0, link.owner].contains(&sys::id(Call::Geteuid).into()));
+    let loadable = welcome && is_loadable(library, program);
+    let is_right = match (loadable, link) {
+        // Behind another preloaded library, such as an allocator, this one would not see the calls.
+        (true, Some(_)) => position == Some(0) && value(wire::VARIABLE).is_some(),
+        (true, None) => true,
+        (false, _) => position.is_none(),
+    };
+    if is_right {
         return run(given);
     }
 
@@ -67,7 +93,8 @@ unsafe fn with_preload(given: List, run: impl FnOnce(List) -> c_int) -> c_int {
     let replaced =
         |entry: &CStr| [PRELOAD, wire::VARIABLE].iter().any(|name| sys::value_of(entry, name).is_some());
     let kept = entries.filter(|entry| !replaced(entry)).map(CStr::as_ptr);
-    for (index, entry) in kept.chain([preload.as_ptr().cast(), link.entry.as_ptr().cast()]).enumerate() {
+    let added = [preload.as_ptr()].into_iter().chain(link.map(|link| link.entry.as_ptr()));
+    for (index, entry) in kept.chain(added.map(|entry| entry.cast())).enumerate() {
         // SAFETY: there is room for `count` entries, all null to begin with.
         unsafe { (room as *mut *const c_char).add(index).write(entry) };
     }
@@ -85,7 +112,7 @@ unsafe fn execute(real: &Next, program: usize, arguments: List, environment: Lis
     process::executing();
     // SAFETY: the caller vouches for all of it.
     unsafe {
-        with_preload(environment, |list| {
+        with_preload(program, environment, |list| {
             real.get::<extern "C" fn(usize, List, List) -> c_int>()(program, arguments, list)
         })
     }
@@ -125,7 +152,7 @@ unsafe fn spawn(
     type Spawn = extern "C" fn(usize, usize, usize, usize, List, List) -> c_int;
     // SAFETY: the caller vouches for all of it.
     unsafe {
-        with_preload(environment, |list| {
+        with_preload(program, environment, |list| {
             real.get::<Spawn>()(pid, program, actions, attributes, arguments, list)
         })
     }

@@ -23,10 +23,7 @@ static ON_EXIT: extern "C" fn() = process::finish;
 /// Attaches the shared memory that the environment names, which has this size, and returns its address.
 pub fn attach(bytes: usize) -> Option<usize> {
     const MADV_DONTDUMP: usize = 16;
-    // SAFETY: the C library keeps `environ` valid.
-    let value =
-        unsafe { sys::strings(sys::environ) }.find_map(|entry| sys::value_of(entry, wire::VARIABLE))?;
-    let (id, token) = core::str::from_utf8(value).ok()?.split_once(':')?;
+    let (id, token) = core::str::from_utf8(sys::variable(wire::VARIABLE)?).ok()?.split_once(':')?;
     let (id, token): (usize, u64) = (id.parse().ok()?, token.parse().ok()?);
     let namespace = pid_namespace()?;
     // SAFETY: any segment is at least a page long, which covers the two fields that are read before it is

@@ -20,6 +20,7 @@ pub enum Call {
     Sigaction = 13,
     Sigprocmask = 14,
     Sigreturn = 15,
+    Pread = 17,
     Access = 21,
     Mremap = 25,
     Madvise = 28,
@@ -48,9 +49,14 @@ pub const CLOCK_THREAD_CPU: isize = 3;
 pub const CLOCK_THREAD_TICKS: isize = -4;
 pub const SECOND: u64 = 1_000_000_000;
 
+/// `Dl_info`: the file's name and base, and the nearest symbol's name and address.
+pub type Place = [usize; 4];
+
 unsafe extern "C" {
     pub static environ: *const *const c_char;
-    pub fn dlsym(handle: isize, name: *const c_char) -> usize;
+    fn dlsym(handle: isize, name: *const c_char) -> usize;
+    safe fn dlerror() -> usize;
+    pub safe fn dladdr(address: usize, place: &mut Place) -> c_int;
     pub safe fn getauxval(kind: usize) -> usize;
     pub safe fn pthread_self() -> usize;
     pub fn pthread_attr_init(attributes: *mut c_void) -> c_int;
@@ -124,6 +130,26 @@ pub unsafe fn strings<'a>(list: *const *const c_char) -> impl Iterator<Item = &'
 /// The value in an environment entry, if it is for the variable `name`.
 pub fn value_of<'a>(entry: &'a CStr, name: &CStr) -> Option<&'a [u8]> {
     entry.to_bytes().strip_prefix(name.to_bytes())?.strip_prefix(b"=")
+}
+
+/// The value of a variable of this process.
+pub fn variable(name: &CStr) -> Option<&'static [u8]> {
+    // SAFETY: the C library keeps `environ` valid.
+    unsafe { strings(environ) }.find_map(|entry| value_of(entry, name))
+}
+
+/// The address of the first definition of a symbol in the whole process, or 0.
+pub fn first_definition(name: &CStr) -> usize {
+    const RTLD_DEFAULT: isize = 0;
+    // SAFETY: the name is a C string.
+    unsafe { dlsym(RTLD_DEFAULT, name.as_ptr()) }
+}
+
+/// Keeps the program from finding the message of a lookup that failed.
+pub fn clear_lookup_error() {
+    // The first call takes the message, and the second frees it.
+    dlerror();
+    dlerror();
 }
 
 /// A function of the C library that this library stands in front of.

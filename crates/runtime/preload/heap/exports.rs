@@ -113,9 +113,6 @@ pub fn real_malloc() -> usize {
 
 /// Looks up every function, and withdraws those that the program would not have had without this library.
 pub fn prepare() {
-    unsafe extern "C" {
-        safe fn dlerror() -> usize;
-    }
     let lacks = |next: &Next| next.address() == 0;
     let lacking = |name: &CStr| {
         [RELEASING, PLAIN, OTHERS].into_iter().flatten().any(|next| next.name == name && lacks(next))
@@ -126,16 +123,12 @@ pub fn prepare() {
         list.iter()
             .for_each(|next| _ = next.found.compare_exchange(0, substitute.address(), Relaxed, Relaxed));
     }
-    // The first call takes the message of the last failure, and the second frees it.
-    dlerror();
-    dlerror();
+    sys::clear_lookup_error();
 }
 
 /// Whether the program's calls to `malloc` go elsewhere, as to an allocator that is linked into it.
 pub fn is_bypassed() -> bool {
-    const RTLD_DEFAULT: isize = 0;
-    // SAFETY: the name is a C string.
-    let first = unsafe { sys::dlsym(RTLD_DEFAULT, c"malloc".as_ptr()) };
+    let first = sys::first_definition(c"malloc");
     // A program that is not position-independent can have a stub of its own, which only leads here.
     !symbols::own_extent().contains(&first) && symbols::is_definition(first)
 }

@@ -3,7 +3,7 @@
 use core::ffi::{CStr, c_char, c_int};
 use core::ops::Range;
 
-use crate::sys::{self, Call, Next};
+use crate::sys::{self, Call, Next, Place, dladdr};
 
 const PT_LOAD: u32 = 1;
 const DT_HASH: usize = 4;
@@ -38,13 +38,9 @@ struct Symbol {
     _bytes: usize,
 }
 
-/// `Dl_info`: the file's name and base, and the nearest symbol's name and address.
-type Place = [usize; 4];
-
 unsafe extern "C" {
     safe static __ehdr_start: FileHeader;
     safe static _DYNAMIC: [usize; 2];
-    safe fn dladdr(address: usize, place: &mut Place) -> c_int;
 }
 
 fn loaded(file: &FileHeader) -> impl Iterator<Item = &SegmentHeader> {

@@ -13,6 +13,7 @@ mod common;
 #[path = "../../src/link.rs"]
 #[allow(dead_code, reason = "the receiving half is dwell's")]
 mod link;
+mod node;
 mod process;
 mod report;
 mod signals;

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use crate::link::Link;
 use crate::sys::{self, Call, Next};
 use crate::wire::{self, Kind, Segment};
-use crate::{common, exec, report, signals, threads};
+use crate::{common, exec, node, report, signals, threads};
 
 static SEGMENT: AtomicUsize = AtomicUsize::new(0);
 static PID: AtomicU32 = AtomicU32::new(0);
@@ -46,6 +46,7 @@ pub extern "C" fn start() {
     }
     exec::prepare();
     signals::prepare();
+    node::discard_unwritable_log();
     let Some(base) = common::attach(wire::SEGMENT_BYTES) else { return };
     PID.store(sys::id(Call::Getpid), Relaxed);
     SEGMENT.store(base, Release);

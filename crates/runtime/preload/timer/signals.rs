@@ -9,12 +9,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
 
 use crate::sys::{self, Call, Next};
-use crate::wire::REGISTERS;
+use crate::wire::{REGISTERS, SIGNAL, TIMER_MARK};
 use crate::{process, report, threads};
-
-pub const SIGNAL: c_int = 23;
-/// The value that the timer's signals carry.
-pub const TIMER_MARK: u32 = u32::from_be_bytes(*b"dwel");
 
 const BIT: u64 = 1 << (SIGNAL - 1);
 /// SIGVTALRM and SIGPROF fire on the same ticks. Blocked here, they would interrupt a sleeping thread instead.

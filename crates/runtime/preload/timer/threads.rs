@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use crate::sys::{self, Call, Next};
-use crate::wire::Kind;
+use crate::wire::{Kind, SIGNAL, TIMER_MARK};
 use crate::{process, report, signals};
 
 /// The program's own handlers run here too if they ask for an alternate stack and it has set none.
@@ -92,13 +92,7 @@ fn arm(thread: &Thread) {
     thread.tid.set(sys::id(Call::Gettid));
     thread.ticks.set(sys::clock(sys::CLOCK_THREAD_TICKS));
     let mut event = [0u32; 16];
-    event[..5].copy_from_slice(&[
-        signals::TIMER_MARK,
-        0,
-        signals::SIGNAL as u32,
-        SIGEV_THREAD_ID,
-        thread.tid.get(),
-    ]);
+    event[..5].copy_from_slice(&[TIMER_MARK, 0, SIGNAL as u32, SIGEV_THREAD_ID, thread.tid.get()]);
     // The first expiry is at once, so that even the briefest thread is sampled if a tick hits it.
     let interval = segment.header().interval;
     let (times, mut timer) = ([interval / sys::SECOND, interval % sys::SECOND, 0, 1], 0u32);

@@ -9,6 +9,7 @@ mod repair;
 use std::ptr::null_mut;
 
 use dwell_binary::arch::Register;
+use dwell_runtime::wire;
 use libc::user_regs_struct;
 use nix::errno::Errno;
 use nix::sys::ptrace::{self, Options};
@@ -39,6 +40,7 @@ pub struct Ptrace {
 struct Seized {
     task: Task,
     weight: u64,
+    is_brief: bool,
     transfer: Option<Transfer>,
 }
 
@@ -51,13 +53,11 @@ enum Stop {
     Call,
     /// A signal is about to be delivered.
     Signal(i32),
+    /// The same, and it comes from the `timer` sampler.
+    Timer,
 }
 
 impl Ptrace {
-    pub fn new(frequency: Option<u32>) -> Self {
-        Self { frequency: frequency.unwrap_or(DEFAULT_FREQUENCY), seized: Vec::new(), events: Vec::new() }
-    }
-
     /// Makes sure, without touching `pid`, that it can be traced.
     pub fn checked(pid: u32, frequency: Option<u32>) -> Result<Self, Error> {
         let task = Task::main(pid);
@@ -74,7 +74,7 @@ impl Ptrace {
             let remedy = "tracing is not allowed; use sudo, or in a container add the SYS_PTRACE capability";
             return Err(Error::Sampler("ptrace", remedy.to_owned()));
         }
-        Ok(Self::new(frequency))
+        Ok(Self { frequency: frequency.unwrap_or(DEFAULT_FREQUENCY), seized: Vec::new(), events: Vec::new() })
     }
 
     /// Deals with the threads that have stopped, for up to `patience` or until none is left.
@@ -105,13 +105,17 @@ impl Seized {
         };
         let resume = match (&mut self.transfer, &stop) {
             (Some(transfer), Stop::Call) => transfer.at_call_stop(&mut registers),
+            (Some(_), Stop::Timer) => true,
             (Some(transfer), _) => transfer.give_up(&mut registers),
             (None, Stop::Interrupted) => {
-                if !repair::restart_wait(&mut registers) {
+                let was_waiting = repair::restart_wait(&mut registers);
+                // A thread with brief turns has begun to wait by now. It was on its way there.
+                if !was_waiting || self.is_brief {
                     events.push(self.sample(&registers));
-                    self.transfer = Transfer::resume(self.task, &mut registers);
                 }
-                self.transfer.is_some()
+                self.transfer = Transfer::resume(self.task, &mut registers);
+                // The timer's handler would turn the restart into EINTR, so its signal is awaited and dropped.
+                self.transfer.is_some() || was_waiting && has_timer_signal(self.task)
             }
             (None, _) => {
                 repair::restart_wait(&mut registers);
@@ -159,6 +163,22 @@ impl Seized {
     }
 }
 
+/// Whether the timer's signal is the next thing that a stopped thread will meet.
+fn has_timer_signal(task: Task) -> bool {
+    let has = |key| {
+        let set = task.status(key).and_then(|digits| u64::from_str_radix(&digits, 16).ok());
+        set.is_some_and(|set| set >> (wire::SIGNAL - 1) & 1 != 0)
+    };
+    has("SigPnd") && !has("SigBlk")
+}
+
+fn is_from_timer(task: Task) -> bool {
+    // SAFETY: a timer's signal has a value.
+    let value = |info: libc::siginfo_t| unsafe { info.si_value() }.sival_ptr as u32;
+    ptrace::getsiginfo(procfs::pid(task.tid))
+        .is_ok_and(|info| info.si_code == libc::SI_TIMER && value(info) == wire::TIMER_MARK)
+}
+
 fn next_stop(task: Task) -> Stop {
     // SAFETY: a zeroed `siginfo_t` is valid, and `waitid` fills in the fields that are read.
     let wait = |flags| unsafe {
@@ -175,6 +195,7 @@ fn next_stop(task: Task) -> Stop {
         Some((0, _)) => Stop::NotYet,
         Some((libc::CLD_TRAPPED, CALL_STOP)) => Stop::Call,
         Some((libc::CLD_TRAPPED, status)) if status >> 8 == libc::PTRACE_EVENT_STOP => Stop::Interrupted,
+        Some((libc::CLD_TRAPPED, wire::SIGNAL)) if is_from_timer(task) => Stop::Timer,
         Some((libc::CLD_TRAPPED, signal)) => Stop::Signal(signal),
         _ => {
             // The real parent learns of the end only after the tracer. dwell's own children are reaped elsewhere.
@@ -209,7 +230,7 @@ impl Sampler for Ptrace {
         true
     }
 
-    fn seen_running(&mut self, task: Task, gap: u64) {
+    fn seen_running(&mut self, task: Task, gap: u64, is_brief: bool) {
         // Threads are looked at more often than they are to be stopped, so each look gets a chance.
         let weight = gap.max(SECOND / u64::from(self.frequency));
         if fastrand::u64(..weight) >= gap {
@@ -220,7 +241,7 @@ impl Sampler for Ptrace {
             && ptrace::seize(id, Options::PTRACE_O_TRACESYSGOOD).is_ok()
         {
             _ = ptrace::interrupt(id);
-            self.seized.push(Seized { task, weight, transfer: None });
+            self.seized.push(Seized { task, weight, is_brief, transfer: None });
             self.attend(PROMPT_STOP);
         }
     }
