@@ -9,7 +9,8 @@ fn examples(command: &clap::Command) -> Vec<Vec<String>> {
     let help = command.get_after_help().map(ToString::to_string).unwrap_or_default().replace("\\\n", " ");
     let lines = help.lines().skip_while(|line| !line.starts_with("Example")).skip(1);
     let calls = lines.flat_map(|line| line.split(" && ")).map(|call| {
-        let words = shlex::split(call).unwrap_or_else(|| panic!("`{call}` has an unclosed quote"));
+        let call = call.replacen("cargo dwell", "dwell cargo", 1);
+        let words = shlex::split(&call).unwrap_or_else(|| panic!("`{call}` has an unclosed quote"));
         words.into_iter().take_while(|word| ![">", "|"].contains(&word.as_str())).collect::<Vec<_>>()
     });
     calls.filter(|words| words.first().is_some_and(|program| program == "dwell")).collect()

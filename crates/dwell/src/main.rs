@@ -1,5 +1,6 @@
 //! The `dwell` command line.
 
+mod cargo;
 mod code;
 mod commands;
 #[cfg(test)]

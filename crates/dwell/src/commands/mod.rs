@@ -3,6 +3,8 @@
 mod annotate;
 mod bench;
 mod butterfly;
+mod cargo;
+mod completions;
 mod count;
 mod diff;
 mod doctor;
@@ -10,6 +12,7 @@ mod export;
 mod flame;
 mod graph;
 mod heap;
+mod man;
 mod merge;
 mod pgo;
 mod push;
@@ -29,6 +32,7 @@ pub enum Command {
     Record(record::Args),
     Heap(Box<heap::Args>),
     Count(Box<count::Args>),
+    Cargo(Box<cargo::Args>),
     Bench(Box<bench::Args>),
     Report(report::Args),
     Tree(tree::Args),
@@ -44,6 +48,8 @@ pub enum Command {
     Push(push::Args),
     Pgo(Box<pgo::Args>),
     Doctor(doctor::Args),
+    Completions(completions::Args),
+    Man(man::Args),
 }
 
 impl Command {
@@ -55,6 +61,7 @@ impl Command {
             Self::Pgo(args) => return pgo::run(&args),
             Self::Heap(args) => return heap::run(&args),
             Self::Count(args) => return count::run(&args),
+            Self::Cargo(args) => return cargo::run(*args),
             Self::Merge(args) => return merge::run(&args),
             Self::Push(args) => return push::run(&args),
             Self::Report(args) => report::run(&args)?,
@@ -67,6 +74,8 @@ impl Command {
             Self::View(args) => view::run(&args)?,
             Self::Diff(args) => diff::run(&args)?,
             Self::Doctor(args) => doctor::run(&args)?,
+            Self::Completions(args) => completions::run(&args)?,
+            Self::Man(args) => man::run(&args)?,
             Self::Export(args) => export::run(&args)?,
         }
         Ok(ExitCode::SUCCESS)
