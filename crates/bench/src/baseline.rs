@@ -1,6 +1,6 @@
-//! Times saved for a later run to be judged against.
+//! Costs saved for a later run to be judged against.
 //!
-//! The file is JSON. It holds each run's time and no statistic, so a later release can judge it by its
+//! The file is JSON. It holds each run's cost and no statistic, so a later release can judge it by its
 //! own method. New keys may be added within a version; a key whose meaning changes needs a new one.
 
 use std::io::{self, Write};
@@ -8,12 +8,12 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Job, Machine, Measurement};
+use crate::{Error, Functions, Job, Machine, Measurement, Metric};
 
 const FORMAT: &str = "dwell-baseline";
 const VERSION: u32 = 1;
-/// The seconds that a run can have taken. Ratios of anything else could overflow.
-const PLAUSIBLE: std::ops::RangeInclusive<f64> = 1e-9..=1e9;
+/// What a run can have cost. Ratios of anything else could overflow.
+const PLAUSIBLE: std::ops::RangeInclusive<f64> = 1e-9..=1e18;
 
 /// The part that every version has.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -26,37 +26,49 @@ struct Header {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Saved {
     pub command: String,
-    /// Seconds, in the order of the runs.
+    /// In the metric's unit, in the order of the runs.
     pub times: Vec<f64>,
+    #[serde(default, skip_serializing_if = "Functions::is_empty")]
+    pub functions: Functions,
 }
 
-/// The times of an earlier benchmark.
+/// The costs of an earlier benchmark.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Baseline {
     #[serde(flatten)]
     header: Header,
     pub(crate) machine: Machine,
+    #[serde(default)]
+    metric: Metric,
     results: Vec<Saved>,
 }
 
 impl Baseline {
-    /// The times of a measurement on this machine.
+    /// The costs of a measurement on this machine.
     pub fn new(measurement: &Measurement) -> Self {
-        let results = measurement.jobs.iter().zip(&measurement.rounds.costs);
+        let results = measurement.jobs.iter().zip(&measurement.rounds.costs).zip(&measurement.functions);
         Self {
             header: Header { format: FORMAT.into(), version: VERSION },
             machine: Machine::current(),
+            metric: measurement.metric,
             results: results
-                .map(|((job, _), times)| Saved { command: job.name.clone(), times: times.clone() })
+                .map(|(((job, _), times), functions)| Saved {
+                    command: job.name.clone(),
+                    times: times.clone(),
+                    functions: functions.clone(),
+                })
                 .collect(),
         }
     }
 
-    /// Reads a baseline, and checks that it has times for each of the jobs.
-    pub fn load(path: &Path, jobs: &[Job]) -> Result<Self, Error> {
+    /// Reads a baseline, and checks that it has costs in this metric for each of the jobs.
+    pub fn load(path: &Path, jobs: &[Job], metric: Metric) -> Result<Self, Error> {
         let checked = || {
             let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
             let baseline = Self::parse(&encoding_rs::UTF_8.decode(&bytes).0)?;
+            if baseline.metric != metric {
+                return Err(format!("it was saved with --metric {}", baseline.metric.name()));
+            }
             let names: Vec<_> = jobs.iter().map(|job| job.name.as_str()).collect();
             match (0..names.len()).find(|&index| baseline.find(&names, index).is_none()) {
                 Some(index) => Err(baseline.lacks(names[index])),

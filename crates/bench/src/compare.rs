@@ -2,12 +2,15 @@
 //!
 //! All work is on logarithms, since a busy machine multiplies times more than it adds to them.
 
+use crate::Metric;
 use crate::statistics::{Distribution, Estimate};
 
 /// The chance that any interval of one benchmark misses its true ratio.
 pub const RISK: f64 = 0.05;
 /// A smaller difference is not worth a verdict: the layout of memory alone can cause it.
 pub const NEGLIGIBLE: f64 = 0.01;
+/// The same for costs that repeat exactly, which a longer path or environment still moves a little.
+const NEGLIGIBLE_IF_EXACT: f64 = 0.001;
 /// A difference is known well enough once it is this many times its margin.
 const CLEAR_MARGINS: f64 = 3.0;
 /// Runs that are not interleaved are judged by the medians of this many stretches of time.
@@ -53,24 +56,38 @@ impl Comparison {
         Self { ratio: logarithm.exp(), low: (logarithm - margin).exp(), high: (logarithm + margin).exp() }
     }
 
+    /// The ratio of costs that are each the same in every run.
+    fn exact(reference: &[f64], costs: &[f64]) -> Option<Self> {
+        let ratio = constant(costs)? / constant(reference)?;
+        Some(Self { ratio, low: ratio, high: ratio })
+    }
+
+    /// Whether there was no noise at all.
+    pub fn is_exact(self) -> bool {
+        self.low == self.high
+    }
+
     /// Compares costs round by round, which cancels whatever drift is slower than a round.
     pub(crate) fn paired(reference: &[f64], costs: &[f64], risk: f64) -> Self {
         let centre =
             Distribution::new(reference.iter().zip(costs).map(|(old, new)| (new / old).ln())).centre();
-        Self::new(centre.value, centre.margin(risk))
+        Self::exact(reference, costs).unwrap_or_else(|| Self::new(centre.value, centre.margin(risk)))
     }
 
     /// Compares costs from two sessions, each in the order of its runs.
-    pub(crate) fn unpaired(reference: &[f64], costs: &[f64], risk: f64) -> Self {
+    pub(crate) fn unpaired(reference: &[f64], costs: &[f64], metric: Metric, risk: f64) -> Self {
         let difference = level(costs).minus(level(reference));
-        Self::new(difference.value, difference.margin(risk) + SESSION_DRIFT)
+        let drift = if metric.is_counted() { 0.0 } else { SESSION_DRIFT };
+        Self::exact(reference, costs)
+            .unwrap_or_else(|| Self::new(difference.value, difference.margin(risk) + drift))
     }
 
-    /// A difference counts if the interval leaves out 1, and the ratio is at least 1% away from it.
+    /// A difference counts if the interval leaves out 1, and the ratio is not negligibly near it.
     pub fn verdict(self) -> Verdict {
+        let negligible = if self.is_exact() { NEGLIGIBLE_IF_EXACT } else { NEGLIGIBLE };
         match self.ratio {
-            ratio if self.low > 1.0 && ratio >= 1.0 + NEGLIGIBLE => Verdict::Slower,
-            ratio if self.high < 1.0 && ratio <= 1.0 - NEGLIGIBLE => Verdict::Faster,
+            ratio if self.low > 1.0 && ratio >= 1.0 + negligible => Verdict::Slower,
+            ratio if self.high < 1.0 && ratio <= 1.0 - negligible => Verdict::Faster,
             _ => Verdict::Same,
         }
     }
@@ -82,7 +99,7 @@ impl Comparison {
 
     /// Whether it is slower beyond noise, and by more than this fraction.
     pub fn exceeds(self, limit: f64) -> bool {
-        self.verdict() == Verdict::Slower && self.ratio > 1.0 + limit
+        (self.is_exact() || self.verdict() == Verdict::Slower) && self.ratio > 1.0 + limit
     }
 }
 
@@ -91,4 +108,10 @@ pub fn level(costs: &[f64]) -> Estimate {
     let stretches = costs.chunks(costs.len().div_ceil(STRETCHES));
     Distribution::new(stretches.map(|stretch| Distribution::new(stretch.iter().copied()).median().ln()))
         .centre()
+}
+
+/// The cost that every one of several runs had.
+pub fn constant(costs: &[f64]) -> Option<f64> {
+    let (first, rest) = costs.split_first()?;
+    (!rest.is_empty() && rest.iter().all(|cost| cost == first)).then_some(*first)
 }

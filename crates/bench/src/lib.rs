@@ -7,6 +7,7 @@
 pub mod asm;
 mod baseline;
 mod compare;
+mod counting;
 mod error;
 mod gain;
 mod image;
@@ -22,11 +23,12 @@ mod wire;
 
 pub use baseline::Baseline;
 pub use compare::{Comparison, Verdict};
+pub use counting::{Functions, Metric};
 pub use error::Error;
 pub use gain::{Contest, Gain, Step};
 pub use interrupt::catch_interrupt;
 pub use job::{Invocation, Job, Shell, Templates};
 pub use machine::Machine;
 pub use measure::{Counters, Measurement, Options, Progress, Run, measure};
-pub use report::{Outcome, Report};
+pub use report::{Judgement, Outcome, Report};
 pub use statistics::Distribution;

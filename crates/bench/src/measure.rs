@@ -6,11 +6,12 @@ use std::time::Instant;
 
 use dwell_record::{Counter, Tally};
 
+use crate::counting::Counting;
 use crate::interrupt::interrupted;
 use crate::launcher::Launcher;
 use crate::rounds::{self, Plan, Rounds, Trial};
 use crate::wire::Reply;
-use crate::{Error, Invocation, Job};
+use crate::{Error, Functions, Invocation, Job, Metric};
 
 const USUAL_COUNTERS: [&str; 4] = ["cycles", "instructions", "branch-misses", "cache-misses"];
 
@@ -26,6 +27,8 @@ pub enum Counters {
 /// How to measure.
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// What is compared.
+    pub metric: Metric,
     /// How long to go on.
     pub plan: Plan,
     /// Rounds to run and discard first.
@@ -97,7 +100,11 @@ pub struct Measurement {
     pub jobs: Vec<(Job, Vec<Run>)>,
     /// The names of the events in [`Run::counts`].
     pub counters: Vec<String>,
-    /// The wall times, compared.
+    /// What the costs are.
+    pub metric: Metric,
+    /// For a counted metric, each job's first run by function.
+    pub functions: Vec<Functions>,
+    /// The costs, compared.
     pub rounds: Rounds,
 }
 
@@ -107,27 +114,34 @@ pub fn measure(
     options: &Options,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Measurement, Error> {
+    let metric = options.metric;
+    let counting = metric.is_counted().then(|| Counting::new(metric)).transpose()?;
+    let jobs: Vec<_> =
+        jobs.iter().map(|job| counting.as_ref().map_or_else(|| job.clone(), |it| it.wrap(job))).collect();
     let launcher = Launcher::start(jobs.iter().flat_map(|job| job.prepare.iter().chain([&job.command])))?;
     let (counters, tallies) = open(&options.counters, launcher.pid())?.into_iter().unzip();
-    let mut runner = Runner { launcher, tallies, ignore_failure: options.ignore_failure };
+    let mut runner = Runner { launcher, tallies, counting, ignore_failure: options.ignore_failure };
     for round in 1..=options.warmup {
-        for job in jobs {
+        for job in &jobs {
             progress(Progress { job, warming: true, round });
             runner.run(job)?.ok_or(Error::Interrupted)?;
         }
     }
-    let mut runs = vec![Vec::new(); jobs.len()];
+    let (mut runs, mut functions) = (vec![Vec::new(); jobs.len()], vec![Functions::new(); jobs.len()]);
     let rounds = rounds::run(jobs.len(), &options.plan, |index| {
         let (job, began) = (&jobs[index], Instant::now());
         progress(Progress { job, warming: false, round: runs[index].len() + 1 });
-        let Some(run) = runner.run(job)? else { return Ok::<_, Error>(None) };
-        let (cost, took) = (run.wall, began.elapsed());
+        let Some((run, counted)) = runner.run(job)? else { return Ok::<_, Error>(None) };
+        let cost = counted.as_ref().map_or(run.wall, |counted| counted.values().sum::<u64>() as f64);
+        if runs[index].is_empty() {
+            functions[index] = counted.unwrap_or_default();
+        }
         runs[index].push(run);
-        Ok(Some(Trial { cost, took }))
+        Ok(Some(Trial { cost, took: began.elapsed() }))
     })?;
     let complete = rounds.costs.first().map(Vec::len).filter(|&done| done > 0).ok_or(Error::Interrupted)?;
     runs.iter_mut().for_each(|runs| runs.truncate(complete));
-    Ok(Measurement { jobs: jobs.iter().cloned().zip(runs).collect(), counters, rounds })
+    Ok(Measurement { jobs: jobs.iter().cloned().zip(runs).collect(), counters, metric, functions, rounds })
 }
 
 fn open(counters: &Counters, pid: u32) -> Result<Vec<(String, Tally)>, Error> {
@@ -146,27 +160,33 @@ fn open(counters: &Counters, pid: u32) -> Result<Vec<(String, Tally)>, Error> {
 struct Runner<'a> {
     launcher: Launcher<'a>,
     tallies: Vec<Tally>,
+    counting: Option<Counting>,
     ignore_failure: bool,
 }
 
 impl Runner<'_> {
     /// `None` after Ctrl-C, which reaches the command too and says nothing about it.
-    fn run(&mut self, job: &Job) -> Result<Option<Run>, Error> {
+    fn run(&mut self, job: &Job) -> Result<Option<(Run, Option<Functions>)>, Error> {
         let run = self.prepare_and_run(job);
         if interrupted() { Ok(None) } else { run.map(Some) }
     }
 
-    fn prepare_and_run(&mut self, job: &Job) -> Result<Run, Error> {
+    fn prepare_and_run(&mut self, job: &Job) -> Result<(Run, Option<Functions>), Error> {
         if let Some(prepare) = &job.prepare {
             let reply = self.launcher.run(prepare)?;
             self.require_success(prepare, reply)?;
         }
         self.counts()?;
         let reply = self.launcher.run(&job.command)?;
+        let counted = self.counting.as_ref().map(Counting::take).transpose()?;
+        // A run that has no counts is dwell's failure, which cannot be ignored.
+        if matches!(counted, Some(None)) {
+            return Err(self.failure(&job.command, reply));
+        }
         if !self.ignore_failure {
             self.require_success(&job.command, reply)?;
         }
-        Ok(Run::new(reply, self.counts()?))
+        Ok((Run::new(reply, self.counts()?), counted.flatten()))
     }
 
     /// The events since the last call.
@@ -175,10 +195,11 @@ impl Runner<'_> {
     }
 
     fn require_success(&mut self, command: &Invocation, reply: Reply) -> Result<(), Error> {
-        let status = ExitStatus::from_raw(reply.status);
-        if status.success() {
-            return Ok(());
-        }
-        Err(Error::Failed { command: command.text.clone(), status, stderr: self.launcher.stderr()? })
+        if ExitStatus::from_raw(reply.status).success() { Ok(()) } else { Err(self.failure(command, reply)) }
+    }
+
+    fn failure(&mut self, command: &Invocation, reply: Reply) -> Error {
+        let (command, status) = (command.text.clone(), ExitStatus::from_raw(reply.status));
+        self.launcher.stderr().map_or_else(Error::from, |stderr| Error::Failed { command, status, stderr })
     }
 }

@@ -1,8 +1,11 @@
 //! The figures, verdicts and warnings of a measurement.
 
-use crate::compare::RISK;
+use dwell_analysis::diff::Change;
+
+use crate::compare::{RISK, constant};
+use crate::counting::grown;
 use crate::rounds::Stop;
-use crate::{Baseline, Comparison, Distribution, Job, Machine, Measurement, Run, Verdict};
+use crate::{Baseline, Comparison, Distribution, Job, Machine, Measurement, Metric, Run, Verdict};
 
 /// "Same" comes with a warning if the interval has room for a difference this large.
 const NOTABLE: f64 = 0.05;
@@ -11,6 +14,17 @@ const SHELL_MATTERS: f64 = 0.01;
 /// A first run is called cold if it takes this many times as long as any other.
 const COLD: f64 = 1.5;
 
+/// One job against another, or against its baseline.
+#[derive(Clone, Debug)]
+pub struct Judgement {
+    /// The median cost that it is judged against.
+    pub reference: f64,
+    /// Its cost over that.
+    pub comparison: Comparison,
+    /// For a counted metric, the functions whose self cost grew the most.
+    pub grown: Vec<(String, Change)>,
+}
+
 /// One job's results.
 #[derive(Clone, Debug)]
 pub struct Outcome<'a> {
@@ -18,12 +32,14 @@ pub struct Outcome<'a> {
     pub job: &'a Job,
     /// Its runs, in their order.
     pub runs: &'a [Run],
-    /// Their wall times in seconds.
-    pub wall: Distribution,
+    /// Their costs, in the same order.
+    pub costs: &'a [f64],
+    /// The same, sorted.
+    pub cost: Distribution,
     /// Against the first job, for every other.
-    pub against_first: Option<Comparison>,
-    /// The baseline's median in seconds, and this job against the baseline.
-    pub against_baseline: Option<(f64, Comparison)>,
+    pub against_first: Option<Judgement>,
+    /// Against the baseline.
+    pub against_baseline: Option<Judgement>,
 }
 
 impl Outcome<'_> {
@@ -55,16 +71,35 @@ impl Outcome<'_> {
 
     /// What a regression gate judges: against the baseline if there is one, or else the first job.
     pub fn gated(&self) -> Option<Comparison> {
-        self.against_baseline.map(|(_, comparison)| comparison).or(self.against_first)
+        let [first, baseline] = self.comparisons();
+        baseline.or(first)
     }
 
-    fn notes(&self) -> Vec<String> {
+    /// The functions that grew, if what a gate judges has grown and was counted.
+    pub fn culprits(&self) -> Option<&[(String, Change)]> {
+        let judgement = self.against_baseline.as_ref().or(self.against_first.as_ref())?;
+        (judgement.comparison.low > 1.0 && !judgement.grown.is_empty()).then_some(&judgement.grown)
+    }
+
+    /// Against the first job, and against the baseline.
+    pub fn comparisons(&self) -> [Option<Comparison>; 2] {
+        [&self.against_first, &self.against_baseline].map(|it| it.as_ref().map(|it| it.comparison))
+    }
+
+    fn notes(&self, metric: Metric) -> Vec<String> {
         let (name, mut notes) = (&self.job.name, Vec::new());
         let failures = self.runs.iter().filter(|run| !run.status.success()).count();
         if failures > 0 {
             notes.push(format!("`{name}` failed in {failures} of {} runs.", self.runs.len()));
         }
-        if self.job.command.in_shell && self.wall.median() < SHELL_MATTERS {
+        if metric.is_counted() {
+            let varies = self.costs.len() > 1 && constant(self.costs).is_none();
+            notes.extend(varies.then(|| {
+                format!("`{name}` does not do the same work in each run: look for threads, clocks and random seeds.")
+            }));
+            return notes;
+        }
+        if self.job.command.in_shell && self.cost.median() < SHELL_MATTERS {
             notes
                 .push(format!("`{name}` runs in a shell, whose start is a notable part of so short a time."));
         }
@@ -85,6 +120,8 @@ impl Outcome<'_> {
 pub struct Report<'a> {
     /// One for each job, in their order.
     pub outcomes: Vec<Outcome<'a>>,
+    /// What their costs are.
+    pub metric: Metric,
     /// The events that were counted.
     pub counters: &'a [String],
     /// Why the rounds ended.
@@ -100,7 +137,8 @@ pub struct Report<'a> {
 impl<'a> Report<'a> {
     /// Judges each job against the first, and against its times in the baseline.
     pub fn new(measurement: &'a Measurement, baseline: Option<&Baseline>) -> Self {
-        let Measurement { jobs, counters, rounds } = measurement;
+        let &Measurement { ref jobs, ref counters, metric, ref functions, ref rounds } = measurement;
+        let median = |costs: &[f64]| Distribution::new(costs.iter().copied()).median();
         let names: Vec<_> = jobs.iter().map(|(job, _)| job.name.as_str()).collect();
         let (mut outcomes, mut notes) = (Vec::new(), Vec::new());
         for (index, ((job, runs), times)) in jobs.iter().zip(&rounds.costs).enumerate() {
@@ -111,24 +149,31 @@ impl<'a> Report<'a> {
             outcomes.push(Outcome {
                 job,
                 runs,
-                wall: Distribution::new(times.iter().copied()),
-                against_first: index.checked_sub(1).map(|other| rounds.comparisons[other]),
-                against_baseline: saved.map(|saved| {
-                    let median = Distribution::new(saved.times.iter().copied()).median();
-                    (median, Comparison::unpaired(&saved.times, times, RISK / jobs.len() as f64))
+                costs: times,
+                cost: Distribution::new(times.iter().copied()),
+                against_first: index.checked_sub(1).map(|other| Judgement {
+                    reference: median(&rounds.costs[0]),
+                    comparison: rounds.comparisons[other],
+                    grown: grown(&functions[0], &functions[index]),
+                }),
+                against_baseline: saved.map(|saved| Judgement {
+                    reference: median(&saved.times),
+                    comparison: Comparison::unpaired(&saved.times, times, metric, RISK / jobs.len() as f64),
+                    grown: grown(&saved.functions, &functions[index]),
                 }),
             });
         }
         let machine = Machine::current();
-        let foreign_machine = baseline.map(|it| it.machine.clone()).filter(|there| *there != machine);
+        // Counts depend only on the processor, by which the C library chooses its routines.
+        let differs =
+            |there: &Machine| if metric.is_counted() { there.cpu != machine.cpu } else { *there != machine };
+        let foreign_machine = baseline.map(|it| it.machine.clone()).filter(differs);
         notes.extend(foreign_machine.iter().map(|there| {
             let differences = there.differences(&machine).join("; ");
             format!("The baseline is from another machine ({differences}), so a difference may not be the program's.")
         }));
-        notes.extend(outcomes.iter().flat_map(Outcome::notes));
-        let mut comparisons = outcomes
-            .iter()
-            .flat_map(|it| it.against_first.into_iter().chain(it.against_baseline.map(|it| it.1)));
+        notes.extend(outcomes.iter().flat_map(|it| it.notes(metric)));
+        let mut comparisons = outcomes.iter().flat_map(Outcome::comparisons).flatten();
         if comparisons
             .any(|it| it.verdict() == Verdict::Same && (it.low < 1.0 - NOTABLE || it.high > 1.0 + NOTABLE))
         {
@@ -137,12 +182,12 @@ impl<'a> Report<'a> {
                 NOTABLE * 100.0
             ));
         }
-        Self { outcomes, counters, stop: rounds.stop, machine, foreign_machine, notes }
+        Self { outcomes, metric, counters, stop: rounds.stop, machine, foreign_machine, notes }
     }
 
     /// The last job against the first, or a lone job against its baseline.
     pub fn headline(&self) -> Option<Comparison> {
-        self.outcomes.last().and_then(|last| last.against_first.or(last.gated()))
+        self.outcomes.last().and_then(|last| last.comparisons()[0].or(last.gated()))
     }
 
     /// The verdict of the [`headline`](Self::headline). A lone job is the same as itself.

@@ -9,7 +9,7 @@
 use std::time::Duration;
 
 use crate::Comparison;
-use crate::compare::{NEGLIGIBLE, RISK, level};
+use crate::compare::{NEGLIGIBLE, RISK, constant, level};
 
 /// The round of the first look. Each later one comes after half as many rounds again.
 const FIRST_LOOK: usize = 10;
@@ -86,6 +86,9 @@ pub fn run<E>(
         done += 1;
         if done >= plan.max_rounds {
             break Stop::Runs;
+        }
+        if done >= plan.min_rounds && costs.iter().all(|costs| constant(costs).is_some()) {
+            break Stop::Clear;
         }
         if done >= plan.min_rounds && spent >= plan.budget {
             break Stop::Budget;

@@ -144,7 +144,8 @@ impl Session<'_> {
             });
         let duration = clock::now() - self.origin;
         let mut profile = self.harvest.finish()?;
-        (profile.run.exit, profile.run.duration) = (Some(exit), duration);
+        // The status of a program that the translator had to stop is not the program's own.
+        (profile.run.exit, profile.run.duration) = (failure.is_none().then_some(exit), duration);
         profile.processes.iter_mut().for_each(|process| process.set_labels(&self.options.labels));
         let incomplete = failure.iter().map(|why| format!("The counts are incomplete: {why}."));
         profile.notes.extend(incomplete.chain(outlived).map(|text| Note { about: None, text }));

@@ -1,5 +1,7 @@
 //! Finds the same function in two profiles, although a rebuild moved it or renamed its copies.
 
+use std::collections::BTreeMap;
+
 use dwell_profile::{Function, FunctionId, Id, Profile, Table};
 use rustc_hash::FxHashMap;
 
@@ -92,12 +94,29 @@ fn identities<'p>(profile: &'p Profile, other: &Profile) -> Table<FunctionId, Id
         let module = function.module.filter(|&id| shared[id]).map(|id| profile.modules[id].name());
         let name = match module.filter(|_| names::is_unnamed(profile, id)) {
             // An address means something else in each build, so such functions can only be compared as one.
-            Some(module) if function.module.is_some_and(|id| rebuilt[id]) => format!("[unnamed in {module}]"),
+            Some(module) if function.module.is_some_and(|id| rebuilt[id]) => unnamed_in(module),
             _ => stable_name(&function.name).to_owned(),
         };
         Identity { name, module, file: function.file.map(|id| profile.files[id].name()) }
     };
     profile.functions.entries().map(identity).collect()
+}
+
+/// The self cost of each function that has any, under the name that it will have in later builds too.
+pub fn own_costs(measure: &Measure) -> BTreeMap<String, u64> {
+    let (profile, mut costs) = (measure.profile, BTreeMap::new());
+    for (id, cost) in measure.functions().entries().filter(|(_, cost)| cost.own.value > 0) {
+        let name = match names::is_unnamed(profile, id) {
+            true => unnamed_in(profile.module_name(id)),
+            false => stable_name(&profile.functions[id].name).to_owned(),
+        };
+        *costs.entry(name).or_default() += cost.own.value;
+    }
+    costs
+}
+
+fn unnamed_in(module: &str) -> String {
+    format!("[unnamed in {module}]")
 }
 
 /// A name without the parts that change from one build to the next.

@@ -9,6 +9,7 @@ use std::cmp::Reverse;
 
 use dwell_profile::Metric;
 
+pub use matching::own_costs;
 pub use tree::{DiffNode, DiffTree};
 
 use self::matching::Matching;

@@ -6,10 +6,10 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use clap::builder::RangedU64ValueParser;
+use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use dwell_bench::rounds::{Plan, Stop};
 use dwell_bench::{
-    Baseline, Counters, Error, Job, Measurement, Options, Progress, Report, Shell, Templates, asm,
+    Baseline, Counters, Error, Job, Measurement, Metric, Options, Progress, Report, Shell, Templates, asm,
 };
 use dwell_record::{Counter, Pending};
 use dwell_render::{json, names, numbers, sheet, text};
@@ -20,6 +20,8 @@ use crate::output;
 
 const BUDGET_PER_COMMAND: Duration = Duration::from_secs(5);
 const MIN_RUNS: usize = 5;
+/// Two runs show whether a count repeats, and then more would add nothing.
+const MIN_COUNTED_RUNS: usize = 2;
 const MAX_RUNS: usize = 100_000;
 const REDRAW: Duration = Duration::from_millis(100);
 /// The status when `--fail-over` finds a regression. 1 is an error, and 2 a mistake in the flags.
@@ -50,10 +52,13 @@ struct Commands {
     /// The commands, each in quotes; the others are compared with the first
     #[arg(value_name = "CMD", required_unless_present = "asm")]
     lines: Vec<String>,
+    /// What to compare; the counts of `dwell count` do not depend on the machine's load
+    #[arg(long, value_parser = metric(), default_value = "time")]
+    metric: Metric,
     /// Run each command exactly so often [default: until the answer is clear]
     #[arg(short, long, value_name = "N", value_parser = runs(), conflicts_with_all = ["min_runs", "max_runs", "budget"])]
     runs: Option<usize>,
-    /// Run each command at least so often [default: 5]
+    /// Run each command at least so often [default: 5, or 2 for a count]
     #[arg(short, long, value_name = "N", value_parser = runs())]
     min_runs: Option<usize>,
     /// Run each command at most so often [default: 100000]
@@ -89,10 +94,10 @@ struct Commands {
     /// Count no events; in a virtual machine, counting can slow context switches
     #[arg(long, conflicts_with = "event")]
     no_counters: bool,
-    /// Save the times as a baseline
+    /// Save the results as a baseline
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
-    /// Compare each command with its saved times
+    /// Compare each command with its saved results
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
     /// Exit with 3 if a command is over PCT percent slower than its baseline, or else than the first
@@ -111,6 +116,12 @@ struct Commands {
 
 fn runs() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=u32::MAX.into())
+}
+
+fn metric() -> impl TypedValueParser<Value = Metric> {
+    let named =
+        |name: String| Metric::ALL.into_iter().find(|metric| metric.name() == name).unwrap_or_default();
+    PossibleValuesParser::new(Metric::ALL.map(Metric::name)).map(named)
 }
 
 /// A percentage as a fraction. Unlike a share, it may be over 100.
@@ -147,7 +158,13 @@ impl Commands {
 
     fn options(&self, jobs: usize) -> Result<Options> {
         let max_rounds = self.runs.or(self.max_runs).unwrap_or(MAX_RUNS.max(self.min_runs.unwrap_or(0)));
-        let min_rounds = self.runs.or(self.min_runs).unwrap_or(MIN_RUNS.min(max_rounds));
+        let (metric, is_counted) = (self.metric, self.metric.is_counted());
+        let usual_rounds = if is_counted { MIN_COUNTED_RUNS } else { MIN_RUNS };
+        let min_rounds = self.runs.or(self.min_runs).unwrap_or(usual_rounds.min(max_rounds));
+        ensure!(
+            !is_counted || self.event.is_empty(),
+            "--event would count dwell's own work; use it with --metric time"
+        );
         ensure!(min_rounds <= max_rounds, "--min-runs must not be more than --max-runs");
         let plan = Plan {
             min_rounds,
@@ -157,9 +174,9 @@ impl Commands {
             stop_when_clear: self.save.is_none() && self.baseline.is_none(),
             seed: fastrand::u64(..),
         };
-        let usual = self.event.is_empty() && !self.no_counters;
+        let usual = self.event.is_empty() && !self.no_counters && !is_counted;
         let counters = if usual { Counters::Usual } else { Counters::Exactly(self.event.clone()) };
-        Ok(Options { plan, warmup: self.warmup, ignore_failure: self.ignore_failure, counters })
+        Ok(Options { metric, plan, warmup: self.warmup, ignore_failure: self.ignore_failure, counters })
     }
 
     fn exports(&self) -> Vec<(&Path, Export)> {
@@ -211,7 +228,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
 fn compare(args: &Commands, as_json: bool) -> Result<ExitCode> {
     let jobs = args.jobs()?;
-    let baseline = args.baseline.as_deref().map(|path| Baseline::load(path, &jobs)).transpose()?;
+    let baseline =
+        args.baseline.as_deref().map(|path| Baseline::load(path, &jobs, args.metric)).transpose()?;
     ensure!(
         args.fail_over.is_none() || baseline.is_some() || jobs.len() > 1,
         "--fail-over needs --baseline, or a second command to judge against the first"
@@ -250,7 +268,11 @@ fn compare(args: &Commands, as_json: bool) -> Result<ExitCode> {
     }
     for (job, comparison) in regressions {
         let [found, limit] = [comparison.ratio - 1.0, args.fail_over.unwrap_or(0.0)].map(numbers::percent);
-        output::say(&format!("regression: `{}` is {found} slower, and the limit is {limit}", job.name));
+        let excess = match args.metric {
+            Metric::Time => format!("is {found} slower"),
+            metric => format!("takes {found} more {}", metric.name()),
+        };
+        output::say(&format!("regression: `{}` {excess}, and the limit is {limit}", job.name));
     }
     // A reader that has gone away must not turn a regression into a success.
     let reader_left = |error: &anyhow::Error| {

@@ -124,7 +124,9 @@ fn within_counts_only_one_functions_calls() {
     lab.count("--within wanted ./known within");
     assert_eq!(lab.own(["spin", "main"]), [2 * spun(100), 0]);
     assert_eq!(lab.calls(["wanted", "spin"]), [2, 2]);
-    assert!(text(&lab.try_count("--within absent ./known within").stderr).contains("no function called absent"));
+    assert!(
+        text(&lab.try_count("--within absent ./known within").stderr).contains("no function called absent")
+    );
 }
 
 #[test]
@@ -158,8 +160,10 @@ fn totals_agree_with_callgrind() {
     );
     lab.count("--cache gzip -c lines");
     for (metric, events, tolerance) in [("instructions", "Ir", 0.01), ("d1-misses", "D1mr D1mw", 0.05)] {
-        let total = |file: &str, metric: &str| lab.report(&format!("{file} --metric {metric}")).number("total");
-        let (own, peer) = (total("", metric), events.split(' ').map(|event| total("peer", event)).sum::<f64>());
+        let total =
+            |file: &str, metric: &str| lab.report(&format!("{file} --metric {metric}")).number("total");
+        let (own, peer) =
+            (total("", metric), events.split(' ').map(|event| total("peer", event)).sum::<f64>());
         assert!((own / peer - 1.0).abs() < tolerance, "{metric}: {own} against {peer}");
     }
 }

@@ -90,7 +90,8 @@ fn runtimes_with_their_own_signals_and_generated_code_run() {
 #[ignore = "needs redis"]
 fn redis_serves_and_each_command_is_counted() {
     let lab = Lab::new();
-    let server = spawn(&mut lab.command(Setting::Plain, "./dwell count redis-server --port 0 --unixsocket socket"));
+    let server =
+        spawn(&mut lab.command(Setting::Plain, "./dwell count redis-server --port 0 --unixsocket socket"));
     eventually(|| lab.path("socket").exists());
     let answers = lab.shell("redis-cli -s socket -r 500 incr n | tail -1; redis-cli -s socket bgsave");
     assert_eq!(answers, "500\nBackground saving started\n");

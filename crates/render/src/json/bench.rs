@@ -4,14 +4,15 @@ use std::io::{self, Write};
 
 use dwell_bench::asm::Timing;
 use dwell_bench::rounds::Stop;
-use dwell_bench::{Comparison, Outcome, Report};
+use dwell_bench::{Comparison, Judgement, Outcome, Report};
 use serde_json::{Map, Value, json};
 
 /// Writes the report as one line of JSON.
 pub fn bench(report: &Report, output: impl Write) -> io::Result<()> {
     let mut document = report.headline().map_or_else(|| json!({}), comparison);
     document["verdict"] = report.verdict().name().into();
-    document["results"] = report.outcomes.iter().map(|outcome| result(outcome, report.counters)).collect();
+    document["results"] = report.outcomes.iter().map(|outcome| result(outcome, report)).collect();
+    document["metric"] = report.metric.name().into();
     document["stopped"] = match report.stop {
         Stop::Clear => "clear",
         Stop::Budget => "budget",
@@ -33,37 +34,43 @@ fn notes(notes: &[String]) -> Value {
     notes.iter().map(|text| json!({"text": text})).collect()
 }
 
-fn result(it: &Outcome, counters: &[String]) -> Value {
+fn judgement(it: &Judgement) -> Value {
+    let mut judgement = comparison(it.comparison);
+    let grown =
+        it.grown.iter().map(|(name, it)| json!({"name": name, "before": it.before, "after": it.after}));
+    judgement["median"] = it.reference.into();
+    judgement["grown"] = grown.collect();
+    judgement
+}
+
+fn result(it: &Outcome, report: &Report) -> Value {
+    let usage = |value: Value| if report.metric.is_counted() { Value::Null } else { value };
     let ([minor, major], [voluntary, involuntary]) = (it.faults(), it.switches());
-    let counts = counters.iter().enumerate().map(|(counter, name)| (name.clone(), json!(it.count(counter))));
+    let counts =
+        report.counters.iter().enumerate().map(|(counter, name)| (name.clone(), json!(it.count(counter))));
     let parameters = it.job.parameters.iter().map(|(name, value)| (name.clone(), json!(value)));
-    let baseline = it.against_baseline.map(|(median, against)| {
-        let mut baseline = comparison(against);
-        baseline["median"] = median.into();
-        baseline
-    });
     json!({
         "command": it.job.name,
         "shell": it.job.command.in_shell,
         "parameters": parameters.collect::<Map<_, _>>(),
-        "median": it.wall.median(),
-        "spread": it.wall.spread(),
-        "mean": it.wall.mean(),
-        "stddev": it.wall.deviation(),
-        "min": it.wall.quantile(0.0),
-        "max": it.wall.quantile(1.0),
-        "user": it.mean(|run| run.user),
-        "system": it.mean(|run| run.system),
-        "max_rss": it.max_rss(),
-        "minor_faults": minor,
-        "major_faults": major,
-        "voluntary_switches": voluntary,
-        "involuntary_switches": involuntary,
+        "median": it.cost.median(),
+        "spread": it.cost.spread(),
+        "mean": it.cost.mean(),
+        "stddev": it.cost.deviation(),
+        "min": it.cost.quantile(0.0),
+        "max": it.cost.quantile(1.0),
+        "user": usage(it.mean(|run| run.user).into()),
+        "system": usage(it.mean(|run| run.system).into()),
+        "max_rss": usage(it.max_rss().into()),
+        "minor_faults": usage(minor.into()),
+        "major_faults": usage(major.into()),
+        "voluntary_switches": usage(voluntary.into()),
+        "involuntary_switches": usage(involuntary.into()),
         "counters": counts.collect::<Map<_, _>>(),
-        "times": it.runs.iter().map(|run| run.wall).collect::<Value>(),
+        "times": it.costs,
         "exit_codes": it.runs.iter().map(|run| run.status.code()).collect::<Value>(),
-        "against_first": it.against_first.map(comparison),
-        "against_baseline": baseline,
+        "against_first": it.against_first.as_ref().map(judgement),
+        "against_baseline": it.against_baseline.as_ref().map(judgement),
     })
 }
 

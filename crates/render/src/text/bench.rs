@@ -11,8 +11,8 @@ use dwell_profile::Unit;
 
 use super::table::{Kind, Table};
 use super::{BOLD, DIM, SOURCE};
-use crate::numbers::{count, counted, quantity};
-use crate::sheet::{interval, seconds};
+use crate::numbers::{count, counted, difference, quantity, relative};
+use crate::sheet::{cost, interval, seconds};
 
 const BINS: usize = 24;
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -31,7 +31,9 @@ pub fn bench(report: &Report, width: usize, output: &mut impl Write) -> io::Resu
     let each = if report.outcomes.len() > 1 { " of each" } else { "" };
     writeln!(output, "{BOLD}{runs}{each}{BOLD:#}{stop}")?;
     let counters = (!report.counters.is_empty()).then(|| counters(report));
-    for table in [times(report), shapes(report)].into_iter().chain(counters).chain(verdicts(report)) {
+    let figures =
+        if report.metric.is_counted() { vec![counts(report)] } else { vec![times(report), shapes(report)] };
+    for table in figures.into_iter().chain(counters).chain(verdicts(report)).chain(growth(report)) {
         writeln!(output)?;
         table.write(width, output)?;
     }
@@ -59,8 +61,8 @@ fn times(report: &Report) -> Table {
     let numbers = ["median", "spread", "user", "system", "memory"].map(|title| (title, Kind::Number));
     numbered(report, &[&numbers[..], &[("command", Kind::Label)]].concat(), |it| {
         vec![
-            (seconds(it.wall.median()), BOLD),
-            plain(format!("±{}", seconds(it.wall.spread()))),
+            (seconds(it.cost.median()), BOLD),
+            plain(format!("±{}", seconds(it.cost.spread()))),
             plain(seconds(it.mean(|run| run.user))),
             plain(seconds(it.mean(|run| run.system))),
             plain(quantity(it.max_rss(), &Unit::Bytes)),
@@ -69,23 +71,49 @@ fn times(report: &Report) -> Table {
     })
 }
 
+fn counts(report: &Report) -> Table {
+    let columns = [(report.metric.name(), Kind::Number), ("spread", Kind::Number), ("command", Kind::Label)];
+    numbered(report, &columns, |it| {
+        let [median, spread] = [it.cost.median(), it.cost.spread()].map(|value| cost(value, report.metric));
+        vec![(median, BOLD), plain(format!("±{spread}")), plain(it.job.name.clone())]
+    })
+}
+
+fn growth(report: &Report) -> Option<Table> {
+    report.outcomes.iter().find_map(Outcome::culprits)?;
+    let numbers = ["#", "grew by", "", "to"].map(|title| (title, Kind::Number));
+    let mut table = Table::new(&[&numbers[..], &[("function", Kind::Function)]].concat());
+    for (number, outcome) in (1..).zip(&report.outcomes) {
+        for (name, change) in outcome.culprits().unwrap_or_default() {
+            table.push(vec![
+                (count(number), DIM),
+                (difference(*change, &Unit::Count), BOLD),
+                (relative(*change), DIM),
+                plain(count(change.after)),
+                plain(name.clone()),
+            ]);
+        }
+    }
+    Some(table)
+}
+
 fn shapes(report: &Report) -> Table {
-    let quantiles = |part| report.outcomes.iter().map(move |it| it.wall.quantile(part));
+    let quantiles = |part| report.outcomes.iter().map(move |it| it.cost.quantile(part));
     let (low, high) =
         (quantiles(0.0).fold(f64::INFINITY, f64::min), quantiles(1.0 - TAIL).fold(0.0, f64::max));
     let start = seconds(low);
     let axis = format!("{start}{:>1$}", seconds(high), BINS - start.chars().count());
     let columns = ["faults", "switches", "min", "max"].map(|title| (title, Kind::Number));
     numbered(report, &[&columns[..], &[(&axis, Kind::Label)]].concat(), |it| {
-        let bins = it.wall.histogram(low, high, BINS);
+        let bins = it.cost.histogram(low, high, BINS);
         let tallest = bins.iter().copied().max().unwrap_or(1);
         let bars: String =
             bins.iter().map(|runs| BARS[(runs * (BARS.len() - 1)).div_ceil(tallest)]).collect();
         vec![
             whole(it.faults().iter().sum()),
             whole(it.switches().iter().sum()),
-            plain(seconds(it.wall.quantile(0.0))),
-            plain(seconds(it.wall.quantile(1.0))),
+            plain(seconds(it.cost.quantile(0.0))),
+            plain(seconds(it.cost.quantile(1.0))),
             (bars.trim_end().to_owned(), SOURCE),
         ]
     })
@@ -106,12 +134,16 @@ fn counters(report: &Report) -> Table {
 
 fn verdicts(report: &Report) -> Option<Table> {
     report.headline()?;
-    let numbers = ["#", "verdict", "time", "95% interval"].map(|title| (title, Kind::Number));
+    let ratio = if report.metric.is_counted() { "count" } else { "time" };
+    let numbers = ["#", "verdict", ratio, "95% interval"].map(|title| (title, Kind::Number));
     let mut table =
         Table::new(&[&numbers[..], &[("against", Kind::Label), ("command", Kind::Label)]].concat());
     for (number, outcome) in (1..).zip(&report.outcomes) {
-        let first = outcome.against_first.map(|comparison| ("#1".to_owned(), comparison));
-        let saved = outcome.against_baseline.map(|(median, it)| (format!("saved {}", seconds(median)), it));
+        let first = outcome.against_first.as_ref().map(|it| ("#1".to_owned(), it.comparison));
+        let saved = outcome
+            .against_baseline
+            .as_ref()
+            .map(|it| (format!("saved {}", cost(it.reference, report.metric)), it.comparison));
         for (against, comparison) in first.into_iter().chain(saved) {
             table.push(vec![
                 (count(number), DIM),

@@ -33,11 +33,7 @@ pub fn gain(gain: &Gain, width: usize, output: &mut impl Write) -> io::Result<()
             gain.kept
         )?,
     }
-    writeln!(
-        output,
-        "The profile was used for {}.",
-        counted(gain.functions_profiled as u64, "function")
-    )?;
+    writeln!(output, "The profile was used for {}.", counted(gain.functions_profiled as u64, "function"))?;
     writeln!(output, "The profile and these flags are in {}:", printable(&gain.profile))?;
     // Flags are for copying, so they are neither cut nor wrapped.
     for (tool, flags) in &gain.flags {

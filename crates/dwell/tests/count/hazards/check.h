@@ -30,7 +30,8 @@
     __asm__(".intel_syntax noprefix\n.text\n.globl " #name "\n.type " #name ",@function\n" #name ":\n" body "\n.size " #name ",.-" #name "\n.att_syntax")
 
 static inline void on(int signal, void (*handler)(int, siginfo_t *, void *), int flags) {
-    struct sigaction action = {.sa_sigaction = handler, .sa_flags = flags | SA_SIGINFO};
+    struct sigaction action = {.sa_flags = flags | SA_SIGINFO};
+    action.sa_sigaction = handler;
     CHECK(sigaction(signal, &action, NULL) == 0);
 }
 
