@@ -1,7 +1,7 @@
 """The views against perf's: their speed, their agreement, and how often diff cries wolf.
 
 Usage: views.py [--rounds N] [--dwell PATH] [PART...]
-It needs Debian's linux-perf, graphviz, clang and libsnappy-dev, and gprof2dot from PyPI.
+It needs Debian's linux-perf, time, graphviz, clang and libsnappy-dev, and gprof2dot from PyPI.
 """
 
 import itertools
@@ -35,9 +35,15 @@ LARGE_VIEWS = [
 
 
 def timed(command: str) -> Figures:
+    """The peak is that of the largest process."""
     start = time.monotonic()
-    subprocess.run(["bash", "-o", "pipefail", "-c", command], check=True, capture_output=True)
-    return {"time (s)": time.monotonic() - start}
+    line = ["time", "-f", "%M", "-o", "peak", "bash", "-o", "pipefail", "-c", command]
+    subprocess.run(line, check=True, capture_output=True)
+    return {"time (s)": time.monotonic() - start, "peak (MB)": int(Path("peak").read_text()) * 1024 / 1e6}
+
+
+def compare(title: str, commands: dict[str, str], rounds: int) -> None:
+    print_table(title, interleave({name: partial(timed, line) for name, line in commands.items()}, rounds))
 
 
 def workload(name: str) -> str:
@@ -56,7 +62,7 @@ def against_perf(name: str, function: str, rounds: int) -> None:
         "dwell graph": "./dwell graph -o graph.svg",
         "perf script, gprof2dot, dot": "perf script --no-inline | gprof2dot -f perf | dot -Tsvg -o perf.svg",
     }
-    print_table(name, interleave({label: partial(timed, line) for label, line in commands.items()}, rounds))
+    compare(name, commands, rounds)
 
 
 def large(shape: str, rounds: int) -> None:
@@ -64,8 +70,7 @@ def large(shape: str, rounds: int) -> None:
     generate = ["cargo", "run", "-q", "--release", "-p", "dwell-profile", "--example", "synthetic", "--", shape]
     for seed, name in enumerate(["old.dwell", "new.dwell"]):
         Path(name).write_bytes(subprocess.check_output([*generate, str(seed)], cwd=ROOT))
-    views = {view: partial(timed, f"./dwell {view} new.dwell") for view in LARGE_VIEWS}
-    print_table(shape, interleave(views, rounds))
+    compare(shape, {view: f"./dwell {view} new.dwell" for view in LARGE_VIEWS}, rounds)
 
 
 def self_percentage(picture: str, function: str, pattern: str) -> float:

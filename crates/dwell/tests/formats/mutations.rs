@@ -44,7 +44,7 @@ fn mutate(bytes: &mut Vec<u8>, random: &mut fastrand::Rng) {
 fn read_and_write(bytes: &[u8]) -> bool {
     let Ok(mut input) = Input::new(bytes) else { return false };
     if dwell_perf_data::recognise(input.head()) {
-        return dwell_perf_data::read(&mut input, None, &[]).is_ok();
+        return dwell_perf_data::read(&mut input, None, &mut |_, _| None).is_ok();
     }
     let Ok(profile) = dwell_formats::read(&mut input, &mut NoSymbols) else { return false };
     let metric = MetricId::new(0);
