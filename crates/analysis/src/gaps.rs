@@ -69,7 +69,10 @@ impl Measure<'_> {
         let (run, metric) = (&self.profile.run, self.metric());
         let mut texts = Vec::new();
         if run.lost > 0 {
-            texts.push(format!("{} samples were lost because dwell fell behind; try a lower -F.", run.lost));
+            texts.push(format!(
+                "{} samples were lost because the recorder fell behind; try a lower -F.",
+                run.lost
+            ));
         }
         texts.extend(self.stand_in().map(str::to_owned));
         if !metric.exact && self.total.observations < FEW_OBSERVATIONS {

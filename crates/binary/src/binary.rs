@@ -83,6 +83,16 @@ impl Binary {
         last_component(&self.path)
     }
 
+    /// The address of the code at an offset in the file.
+    pub fn code_address(&self, offset: u64) -> Option<u64> {
+        self.elf.code_address(offset)
+    }
+
+    /// The address at which the start of the file is loaded.
+    pub fn base(&self) -> Option<u64> {
+        self.elf.base()
+    }
+
     /// Whether it runs without a dynamic loader, so that nothing can be preloaded into it.
     pub fn is_static(&self) -> bool {
         use object::read::elf::ProgramHeader;

@@ -20,6 +20,8 @@ pub struct DebugSearch {
     pub folders: Vec<PathBuf>,
     /// The root folder of the process that loaded the binary, if it has its own.
     pub root: Option<PathBuf>,
+    /// Source files are not read for their hashes.
+    pub skips_sources: bool,
 }
 
 /// The outcome of a search.
@@ -43,6 +45,12 @@ fn under(root: &Path, path: &Path) -> PathBuf {
 }
 
 impl DebugSearch {
+    /// For the binaries that another tool's file names. Hashes of their sources would be taken only now, and
+    /// would let views show files that the profile's author chose.
+    pub fn for_import() -> Self {
+        Self { skips_sources: true, ..Self::default() }
+    }
+
     /// A path as the process sees it, then as dwell does.
     pub(crate) fn views_of(&self, path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         self.root.as_ref().map(|root| under(root, path)).into_iter().chain([path.to_owned()])

@@ -97,6 +97,11 @@ impl Elf {
         Some(mapped.start.wrapping_sub(offset).wrapping_add(segment.offset).wrapping_sub(segment.address))
     }
 
+    /// The address at which the start of the file is loaded.
+    pub fn base(&self) -> Option<u64> {
+        self.segments.first().and_then(|first| first.address.checked_sub(first.offset))
+    }
+
     /// The address of the code at an offset in the file.
     pub fn code_address(&self, offset: u64) -> Option<u64> {
         self.segments.iter().filter(|segment| segment.executable).find_map(|segment| {

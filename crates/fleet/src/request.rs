@@ -42,7 +42,7 @@ pub fn split(
     let mut pieces: Vec<_> = rows.chunks(limits::SAMPLES).map(|rows| (rows, limits::NAME_BYTES)).collect();
     while let Some((rows, name_bytes)) = pieces.pop() {
         let mut encoder = Encoder::new(profile, Bounds { depth: limits::DEPTH, name_bytes });
-        rows.iter().for_each(|&(stack, value)| encoder.sample(stack, &[value], &[]));
+        rows.iter().for_each(|&(stack, value)| encoder.sample(stack, &[value], &pprof::Labels::default()));
         let time = period.start + requests.len() as u64 * PIECE_GAP;
         let message = encoder.finish(&Header {
             types: vec![kind.sample.clone()],

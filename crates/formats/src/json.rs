@@ -10,6 +10,7 @@ use crate::{Error, Input, Result, Symbols, cpuprofile, firefox, speedscope};
 struct Keys {
     profiles: Option<IgnoredAny>,
     nodes: Option<IgnoredAny>,
+    head: Option<IgnoredAny>,
     threads: Option<IgnoredAny>,
     profile: Option<IgnoredAny>,
 }
@@ -27,6 +28,7 @@ pub fn read(input: &mut Input, symbols: &mut dyn Symbols) -> Result<Profile> {
     let (format, outcome) = match keys {
         Keys { profiles: Some(_), .. } => ("speedscope", speedscope::read(&text)),
         Keys { nodes: Some(_), .. } => ("cpuprofile", cpuprofile::read(&text)),
+        Keys { head: Some(_), .. } => ("cpuprofile", cpuprofile::read_nested(&text)),
         Keys { threads: Some(_), .. } => ("Firefox Profiler", firefox::read(&text, symbols)),
         Keys { profile: Some(_), .. } => ("Firefox Profiler", firefox::read_wrapped(&text)),
         _ => return Err(Error::new("it is not a speedscope, Firefox Profiler or .cpuprofile file")),

@@ -62,33 +62,57 @@ impl Buffer {
     }
 }
 
-/// Visits the records of `stream`, which begins at `offset` in its file.
-pub fn each_record(stream: &mut dyn Read, mut offset: u64, visit: Visit) -> Result<()> {
-    let (mut buffer, mut inflater, mut skipping) = (Buffer::new(), None, 0);
-    let mut step = |buffer: &mut Buffer, skipping: &mut u64| -> Result<Option<u64>> {
-        let skipped = (*skipping).min((buffer.end - buffer.start) as u64);
-        if skipped > 0 {
-            (buffer.start, *skipping) = (buffer.start + skipped as usize, *skipping - skipped);
-            return Ok(Some(skipped));
+/// The records of one stream.
+pub struct Records<'a> {
+    stream: Box<dyn Read + 'a>,
+    /// Where in its file the next record is.
+    offset: u64,
+    buffer: Buffer,
+    inflater: Option<Inflater>,
+    /// How many bytes that are no record come first.
+    skipping: u64,
+}
+
+impl<'a> Records<'a> {
+    /// `stream` begins at `offset` in its file.
+    pub fn new(stream: impl Read + 'a, offset: u64) -> Self {
+        Self { stream: Box::new(stream), offset, buffer: Buffer::new(), inflater: None, skipping: 0 }
+    }
+
+    /// Visits some more records. Returns false at the end.
+    pub fn advance(&mut self, visit: Visit) -> Result<bool> {
+        self.visit_some(visit).map_err(|error| error.at(Place::Byte(self.offset)))
+    }
+
+    fn visit_some(&mut self, visit: Visit) -> Result<bool> {
+        let length = read_some(&mut self.stream, self.buffer.room())?;
+        self.buffer.end += length;
+        while self.visit_next(visit)? {}
+        let is_inside = |inflater: &Inflater| !inflater.buffer.is_empty();
+        if length == 0
+            && (!self.buffer.is_empty() || self.skipping > 0 || self.inflater.as_ref().is_some_and(is_inside))
+        {
+            return Err(Error::new("the data ends in the middle of a record, so the file is cut short"));
         }
-        let Some((kind, record)) = buffer.next_record()? else {
-            let length = read_some(stream, buffer.room())?;
-            buffer.end += length;
-            return Ok((length > 0).then_some(0));
-        };
+        Ok(length > 0)
+    }
+
+    /// Returns false if the buffer holds no whole record.
+    fn visit_next(&mut self, visit: Visit) -> Result<bool> {
+        let skipped = self.skipping.min((self.buffer.end - self.buffer.start) as u64);
+        self.buffer.start += skipped as usize;
+        (self.offset, self.skipping) = (self.offset + skipped, self.skipping - skipped);
+        let Some((kind, record)) = self.buffer.next_record()? else { return Ok(false) };
         let mut fields = Fields(&record[HEADER_BYTES..]);
         match kind {
-            TRACING_DATA => *skipping = fields.u32().unwrap_or(0).into(),
-            HARDWARE_TRACE => *skipping = fields.u64().unwrap_or(0),
+            TRACING_DATA => self.skipping = fields.u32().unwrap_or(0).into(),
+            HARDWARE_TRACE => self.skipping = fields.u64().unwrap_or(0),
             COMPRESSED | COMPRESSED_PADDED => {
-                let packed = if kind == COMPRESSED {
-                    Some(fields.0)
-                } else {
-                    fields.u64().and_then(|it| fields.bytes(it))
-                };
+                let length = if kind == COMPRESSED { Some(fields.0.len() as u64) } else { fields.u64() };
+                let packed = length.and_then(|length| fields.bytes(length));
                 let packed =
                     packed.ok_or_else(|| Error::new("a compressed record is shorter than it says"))?;
-                let inflater = match &mut inflater {
+                let inflater = match &mut self.inflater {
                     Some(inflater) => inflater,
                     absent => absent.insert(Inflater::new()?),
                 };
@@ -96,20 +120,9 @@ pub fn each_record(stream: &mut dyn Read, mut offset: u64, visit: Visit) -> Resu
             }
             _ => visit(kind, record)?,
         }
-        Ok(Some(record.len() as u64))
-    };
-    while let Some(length) =
-        step(&mut buffer, &mut skipping).map_err(|error| error.at(Place::Byte(offset)))?
-    {
-        offset += length;
+        self.offset += record.len() as u64;
+        Ok(true)
     }
-    if !buffer.is_empty() || skipping > 0 || inflater.is_some_and(|inflater| !inflater.buffer.is_empty()) {
-        return Err(Error::at_byte(
-            offset,
-            "the data ends in the middle of a record, so the file is cut short",
-        ));
-    }
-    Ok(())
 }
 
 fn read_some(stream: &mut dyn Read, room: &mut [u8]) -> io::Result<usize> {

@@ -80,18 +80,17 @@ impl<'a> Files<'a> {
 /// Where `perf record` keeps what it has saved of a build.
 pub fn cache_entry(build_id: &[u8], name: &str) -> Option<PathBuf> {
     let (first, rest) = build_id.split_first()?;
-    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
-    Some(std::env::home_dir()?.join(format!(".debug/.build-id/{first:02x}/{rest}/{name}")))
+    Some(std::env::home_dir()?.join(format!(".debug/.build-id/{first:02x}/{}/{name}", hex::encode(rest))))
 }
 
 /// The copy that `perf record` has kept of a binary, if the one at its path has been rebuilt or removed.
 fn cached(module: &Module) -> Option<Arc<Binary>> {
     let is_recorded = |binary: &Binary| binary.module().build_id == module.build_id;
     let file = File::open(cache_entry(&module.build_id, "elf")?).ok()?;
-    if Binary::open(Path::new(&module.path), DebugSearch::default()).is_ok_and(|here| is_recorded(&here)) {
+    if Binary::open(Path::new(&module.path), DebugSearch::for_import()).is_ok_and(|here| is_recorded(&here)) {
         return None;
     }
-    Binary::from_file(&file, &module.path, DebugSearch::default()).ok().filter(is_recorded).map(Arc::new)
+    Binary::from_file(&file, &module.path, DebugSearch::for_import()).ok().filter(is_recorded).map(Arc::new)
 }
 
 /// Answers the unwinder's questions about one process.

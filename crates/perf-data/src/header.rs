@@ -107,6 +107,8 @@ pub struct Header {
     pub arch: String,
     /// perf's own command line.
     pub command: Vec<String>,
+    /// The samples are in other files of the same folder.
+    pub is_split: bool,
 }
 
 impl Header {
@@ -122,11 +124,6 @@ impl Header {
         };
         let (entry_bytes, attributes, data, features) =
             parse(Fields(&bytes[MAGIC.len()..])).ok_or_else(|| top.damaged("the header"))?;
-        if features >> feature::DIRECTORY & 1 == 1 {
-            return Err(Error::new(
-                "`perf record --threads` puts the samples in other files; read the output of `perf script`",
-            ));
-        }
         if data.size == 0 {
             return Err(Error::at_byte(
                 data.offset,
@@ -134,7 +131,7 @@ impl Header {
             ));
         }
         file.check(data, "the data")?;
-        let mut header = Self::default();
+        let mut header = Self { is_split: features >> feature::DIRECTORY & 1 == 1, ..Self::default() };
         for entry in file.load(attributes, "the list of events")?.chunks_exact(entry_bytes as usize) {
             let (event, ids) = entry.split_at(entry.len() - SECTION_BYTES as usize);
             let ids = Section::take(&mut Fields(ids)).ok_or_else(|| attributes.damaged("an event"))?;

@@ -11,8 +11,9 @@ use dwell_profile::{Module, last_component, marker};
 use crate::files::cache_entry;
 use crate::header::Header;
 
-/// What perf calls the kernel. The name of its mapping goes on with the symbol whose address is the offset.
-const KERNEL: &str = "[kernel.kallsyms]";
+/// The name of the kernel's mapping goes on with the symbol whose address is the offset.
+const KERNEL: &str = Module::PERF_KERNEL;
+const ADDRESS_DIGITS: usize = 16;
 const OWN_SYMBOLS: &str = "/proc/kallsyms";
 
 /// An address in the kernel.
@@ -106,12 +107,14 @@ impl SymbolList {
     /// To a user without the right to see them, all addresses are 0.
     fn read(path: &Path, Identity { anchor: (anchor, recorded), .. }: &Identity) -> Option<Self> {
         let text = fs::read_to_string(path).ok().filter(|_| *recorded != 0)?;
-        let symbol = |line: &str| {
-            let (address, rest) = line.split_once(' ').filter(|(_, rest)| !rest.contains(" __pfx_"))?;
-            Some((u64::from_str_radix(address, 16).ok()?, rest.as_ptr().addr() - text.as_ptr().addr()))
+        let starts = std::iter::once(0).chain(memchr::memchr_iter(b'\n', text.as_bytes()).map(|end| end + 1));
+        let symbol = |start: usize| {
+            let (address, rest) = text[start..].split_at_checked(ADDRESS_DIGITS)?;
+            let is_padding = rest.get(" t ".len()..)?.starts_with("__pfx_");
+            let address = (!is_padding).then(|| u64::from_str_radix(address, 16).ok())??;
+            Some((address, start + ADDRESS_DIGITS))
         };
-        let mut symbols: Vec<_> =
-            text.lines().filter_map(symbol).filter(|&(address, _)| address != 0).collect();
+        let mut symbols: Vec<_> = starts.filter_map(symbol).filter(|&(address, _)| address != 0).collect();
         symbols.sort_by_key(|&(address, _)| address);
         let mut list = Self { text, symbols, shift: 0, is_same_boot: false };
         let &(own, _) = list.symbols.iter().find(|&&(_, at)| list.entry(at).1 == anchor)?;

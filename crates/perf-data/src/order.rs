@@ -50,12 +50,9 @@ impl<T> Order<T> {
         self.newest_before_round = self.newest;
     }
 
-    pub fn end_file(&mut self) {
-        self.release(u64::MAX);
-    }
-
-    /// Each ring's records are in order already, which a stable sort makes use of.
-    fn release(&mut self, horizon: u64) {
+    /// Lets the records up to this time go.
+    pub fn release(&mut self, horizon: u64) {
+        // Each ring's records are in order already, which a stable sort makes use of.
         if std::mem::take(&mut self.shuffled) {
             self.waiting.make_contiguous().sort_by_key(|&(time, ..)| time);
         }

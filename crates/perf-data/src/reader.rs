@@ -1,7 +1,5 @@
 //! What each record does to the profile.
 
-use std::io::Read;
-
 use dwell_binary::unwind::Mapping;
 use dwell_formats::perf_script::{EventId, EventSample, EventSamples};
 use dwell_formats::{Error, Result};
@@ -11,20 +9,21 @@ use dwell_record::perf_records::{Body, Mapped, Record};
 use perf_event_open_sys::bindings as abi;
 use rustc_hash::FxHashMap;
 
+use crate::FindBinary;
+use crate::container::Records;
 use crate::files::{Files, ProcessFiles};
 use crate::header::Header;
 use crate::machine::Machine;
 use crate::naming::Naming;
 use crate::order::Order;
 use crate::stacks::{Stacks, Trace};
-use crate::{FindBinary, container};
 
 /// The kinds from here on are perf's own, not the kernel's.
 const FIRST_USER_KIND: u32 = 64;
 const END_OF_ROUND: u32 = 68;
 
-/// Reads the records in `stream`, which begins at `offset` in its file.
-pub fn read(stream: &mut dyn Read, offset: u64, header: Header, find: FindBinary) -> Result<Profile> {
+/// Reads the records of one stream, or of the several that `perf record --threads` writes.
+pub fn read(streams: Vec<Records>, header: Header, find: FindBinary) -> Result<Profile> {
     let mut reader = Reader {
         header,
         order: Order::new(),
@@ -37,10 +36,9 @@ pub fn read(stream: &mut dyn Read, offset: u64, header: Header, find: FindBinary
         counts: FxHashMap::default(),
         executing: None,
         lost: [0; 2],
+        last_time: 0,
     };
-    container::each_record(stream, offset, &mut |kind, record| reader.add(kind, record))?;
-    reader.order.end_file();
-    reader.apply_ripe()?;
+    reader.add_all(streams)?;
     reader.finish()
 }
 
@@ -70,9 +68,31 @@ struct Reader<'a> {
     executing: Option<u32>,
     /// Newer versions report the same losses both as records and as samples.
     lost: [u64; 2],
+    /// The time of the record that was read last.
+    last_time: u64,
 }
 
 impl Reader<'_> {
+    /// Several streams have no rounds, but each is in order of time. So the one that lags goes on.
+    fn add_all(&mut self, streams: Vec<Records>) -> Result<()> {
+        let has_rounds = streams.len() == 1;
+        let mut streams: Vec<_> = streams.into_iter().map(|records| (0, records)).collect();
+        while let Some(index) = (0..streams.len()).min_by_key(|&index| streams[index].0) {
+            let (reached, records) = &mut streams[index];
+            if !has_rounds {
+                self.order.release(*reached);
+            }
+            self.last_time = *reached;
+            if records.advance(&mut |kind, record| self.add(kind, record))? {
+                *reached = self.last_time;
+            } else {
+                streams.remove(index);
+            }
+        }
+        self.order.release(u64::MAX);
+        self.apply_ripe()
+    }
+
     fn add(&mut self, kind: u32, bytes: &[u8]) -> Result<()> {
         match kind {
             END_OF_ROUND => self.order.end_round(),
@@ -129,6 +149,7 @@ impl Reader<'_> {
             Body::LostSamples(count) => return self.lost[1] = self.lost[1].saturating_add(count),
             Body::Other => return,
         };
+        self.last_time = time.unwrap_or(self.last_time);
         self.order.push(time, bytes, (task, change));
     }
 

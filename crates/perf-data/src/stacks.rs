@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use dwell_binary::arch::{Register, Registers};
 use dwell_binary::unwind::{Ending, Memory, Place, Step, Unwinder, Walk};
-use dwell_profile::{LocationId, Module, StackId, StackNode, StackTree, Table, marker};
+use dwell_profile::{LastStack, LocationId, Module, StackId, StackNode, StackTree, Table, marker};
 use dwell_record::perf_records::{self, Fields};
 use perf_event_open_sys::bindings as abi;
 use rustc_hash::FxHashMap;
@@ -108,8 +108,7 @@ pub struct Stacks {
     steps: Vec<Step>,
     /// The spots of the sample at hand, innermost first.
     frames: Vec<LocationId>,
-    /// The last stack from its root. The next one mostly begins the same.
-    last: Vec<(LocationId, StackId)>,
+    last: LastStack,
 }
 
 impl Stacks {
@@ -145,14 +144,8 @@ impl Stacks {
         };
         let missing = missing.map(|(name, note)| self.marker(name, note));
         self.frames.extend(missing);
-        let shared =
-            self.last.iter().zip(self.frames.iter().rev()).take_while(|((old, _), new)| old == *new).count();
-        self.last.truncate(shared);
-        for &spot in self.frames.iter().rev().skip(shared) {
-            let parent = self.last.last().map(|&(_, stack)| stack);
-            self.last.push((spot, self.tree.child(parent, spot, |node| _ = self.nodes.push(node))));
-        }
-        self.last[self.frames.len() - 1].1
+        let child = |parent, spot| self.tree.child(parent, spot, |node| _ = self.nodes.push(node));
+        self.last.follow(self.frames.iter().rev().copied(), child).expect("a sample has a frame or a marker")
     }
 
     fn marker(&mut self, name: &'static str, note: &str) -> LocationId {

@@ -1,12 +1,9 @@
 //! Builds a profile, giving equal things one id.
 
-use std::hash::Hash;
-
-use rustc_hash::FxHashMap;
-
+use crate::lookup::Interner;
 use crate::{
-    File, FileId, Frame, Function, FunctionId, Id, Location, LocationId, Metric, Module, ModuleId, Profile,
-    Samples, StackId, StackNode, State, StateId, Table,
+    File, FileId, Frame, Function, FunctionId, Id, IdMap, Location, LocationId, Metric, Module, ModuleId,
+    Profile, Samples, StackId, StackNode, State, StateId, Table,
 };
 
 /// A [`Profile`] under construction.
@@ -14,11 +11,11 @@ use crate::{
 pub struct Builder {
     /// The profile so far. Threads, processes, samples and notes are pushed to it directly.
     pub profile: Profile,
-    modules: FxHashMap<Module, ModuleId>,
-    files: FxHashMap<File, FileId>,
-    functions: FxHashMap<Function, FunctionId>,
-    locations: FxHashMap<Location, LocationId>,
-    states: FxHashMap<State, StateId>,
+    modules: Interner<ModuleId>,
+    files: Interner<FileId>,
+    functions: Interner<FunctionId>,
+    locations: Interner<LocationId>,
+    states: Interner<StateId>,
     stacks: StackTree,
 }
 
@@ -33,39 +30,39 @@ impl Builder {
     /// Continues a profile, so that what it already holds keeps its ids.
     pub fn resume(profile: Profile) -> Self {
         Self {
-            modules: known(&profile.modules),
-            files: known(&profile.files),
-            functions: known(&profile.functions),
-            locations: known(&profile.locations),
-            states: known(&profile.states),
-            stacks: StackTree(known(&profile.stacks)),
+            modules: Interner::of(&profile.modules),
+            files: Interner::of(&profile.files),
+            functions: Interner::of(&profile.functions),
+            locations: Interner::of(&profile.locations),
+            states: Interner::of(&profile.states),
+            stacks: StackTree::of(&profile.stacks),
             profile,
         }
     }
 
     /// The id of a module.
     pub fn module(&mut self, module: Module) -> ModuleId {
-        intern(&mut self.modules, &mut self.profile.modules, module)
+        self.modules.intern(&mut self.profile.modules, module)
     }
 
     /// The id of a source file.
     pub fn file(&mut self, file: File) -> FileId {
-        intern(&mut self.files, &mut self.profile.files, file)
+        self.files.intern(&mut self.profile.files, file)
     }
 
     /// The id of a function.
     pub fn function(&mut self, function: Function) -> FunctionId {
-        intern(&mut self.functions, &mut self.profile.functions, function)
+        self.functions.intern(&mut self.profile.functions, function)
     }
 
     /// The id of a location.
     pub fn location(&mut self, location: Location) -> LocationId {
-        intern(&mut self.locations, &mut self.profile.locations, location)
+        self.locations.intern(&mut self.profile.locations, location)
     }
 
     /// The id of a state.
     pub fn state(&mut self, state: State) -> StateId {
-        intern(&mut self.states, &mut self.profile.states, state)
+        self.states.intern(&mut self.profile.states, state)
     }
 
     /// A frame of which only the name and module are known.
@@ -88,19 +85,25 @@ impl Builder {
     }
 }
 
-fn known<I: Id, T: Clone + Eq + Hash>(table: &Table<I, T>) -> FxHashMap<T, I> {
-    table.entries().rev().map(|(id, entry)| (entry.clone(), id)).collect()
-}
-
-fn intern<I: Id, T: Clone + Eq + Hash>(known: &mut FxHashMap<T, I>, table: &mut Table<I, T>, entry: T) -> I {
-    *known.entry(entry).or_insert_with_key(|entry| table.push(entry.clone()))
-}
-
 /// Numbers the nodes of a stack tree in the order in which they first appear.
 #[derive(Debug, Default)]
-pub struct StackTree(FxHashMap<StackNode, StackId>);
+pub struct StackTree {
+    roots: IdMap<LocationId, (), StackId>,
+    children: IdMap<StackId, LocationId, StackId>,
+    count: usize,
+}
 
 impl StackTree {
+    fn of(stacks: &Table<StackId, StackNode>) -> Self {
+        let mut tree = Self::default();
+        for (id, node) in stacks.entries() {
+            tree.child(node.parent, node.location, |_| {});
+            // A node that repeats an earlier one has a number too.
+            tree.count = id.index() + 1;
+        }
+        tree
+    }
+
     /// The stack on which `parent` calls `location`. A node not seen before is passed to `store`.
     #[inline]
     pub fn child(
@@ -109,10 +112,38 @@ impl StackTree {
         location: LocationId,
         store: impl FnOnce(StackNode),
     ) -> StackId {
-        let next = StackId::new(self.0.len());
-        *self.0.entry(StackNode { parent, location }).or_insert_with_key(|&node| {
-            store(node);
-            next
-        })
+        let make = || {
+            store(StackNode { parent, location });
+            self.count += 1;
+            StackId::new(self.count - 1)
+        };
+        match parent {
+            Some(parent) => self.children.get_or_insert_with(parent, location, make),
+            None => self.roots.get_or_insert_with(location, (), make),
+        }
+    }
+}
+
+/// The stack that was built last. The next mostly begins the same, and that part then needs no lookups.
+#[derive(Debug, Default)]
+pub struct LastStack(Vec<(LocationId, StackId)>);
+
+impl LastStack {
+    /// The stack of these locations, from the root. `child` is [`Builder::stack`] or its like.
+    #[inline]
+    pub fn follow(
+        &mut self,
+        locations: impl Iterator<Item = LocationId> + Clone,
+        mut child: impl FnMut(Option<StackId>, LocationId) -> StackId,
+    ) -> Option<StackId> {
+        let shared = self.0.iter().zip(locations.clone()).take_while(|((old, _), new)| old == new).count();
+        self.0.truncate(shared);
+        let mut stack = self.0.last().map(|&(_, stack)| stack);
+        for location in locations.skip(shared) {
+            let next = child(stack, location);
+            self.0.push((location, next));
+            stack = Some(next);
+        }
+        stack
     }
 }

@@ -18,6 +18,9 @@ impl Module {
     /// The path of the module that holds kernel frames.
     pub const KERNEL: &str = "[kernel]";
 
+    /// What perf calls the kernel.
+    pub const PERF_KERNEL: &str = "[kernel.kallsyms]";
+
     /// The modules that hold the methods of managed languages, and other generated code.
     pub const JAVA: &str = "[java]";
     /// See [`Self::JAVA`].
@@ -39,7 +42,7 @@ impl Module {
 
     /// Whether this stands for the kernel.
     pub fn is_kernel(&self) -> bool {
-        self.path == Self::KERNEL
+        [Self::KERNEL, Self::PERF_KERNEL].contains(&&*self.path)
     }
 }
 

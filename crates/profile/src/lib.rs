@@ -7,8 +7,10 @@
 
 mod builder;
 mod code;
+mod cycles;
 pub mod file;
 mod instruction;
+mod lookup;
 pub mod marker;
 pub mod merge;
 mod model;
@@ -17,11 +19,12 @@ mod samples;
 mod table;
 mod validate;
 
-pub use builder::{Builder, StackTree};
+pub use builder::{Builder, LastStack, StackTree};
 pub use code::{
     Code, File, Frame, Function, Location, Module, SourceHash, SourceSpan, StackNode, Target, last_component,
 };
 pub use instruction::{Delay, Flow, Instruction};
+pub use lookup::IdMap;
 pub use model::{Arc, Jump, MemorySnapshot, Note, Profile, SizeClass, Total};
 pub use run::{Activity, Exit, Metric, Process, Run, State, Thread, Unit};
 pub use samples::{Sample, Samples};

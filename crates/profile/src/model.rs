@@ -133,6 +133,11 @@ impl Profile {
         &self.locations[self.stacks[stack].location]
     }
 
+    /// The out-of-line function that a location is in.
+    pub fn host(&self, location: LocationId) -> FunctionId {
+        self.locations[location].frames[0].function
+    }
+
     /// The locations of a stack, innermost first.
     pub fn locations_of(&self, stack: StackId) -> impl Iterator<Item = &Location> {
         std::iter::successors(Some(stack), |&node| self.stacks[node].parent).map(|node| self.leaf(node))

@@ -125,7 +125,7 @@
  * @property {{frame: Int32Array, callee: Int32Array, thread: Int32Array, calls: Float64Array, values: Float64Array[]}} arcs
  *   Each starts at the innermost frame of a location.
  * @property {{function: Int32Array, thread: Int32Array, values: Float64Array[]}} totals
- * @property {Int32Array} cycles For each function, one that stands for all that it leads to and is reached from.
+ * @property {Int32Array} cycles For each function, a number that it shares with all that it leads to and is reached from.
  * @property {{instruction: Int32Array, thread: Int32Array, taken: Float64Array}} jumps
  */
 

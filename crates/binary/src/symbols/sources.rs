@@ -20,8 +20,10 @@ impl Sources {
             return id;
         }
         let plain = without_dots(Path::new(path));
-        let metadata =
-            plain.metadata().ok().filter(|it| it.is_file() && (1..=MAX_SOURCE_BYTES).contains(&it.len()));
+        let metadata = (!binary.search.skips_sources)
+            .then(|| plain.metadata().ok())
+            .flatten()
+            .filter(|it| it.is_file() && (1..=MAX_SOURCE_BYTES).contains(&it.len()));
         let modified = metadata.as_ref().and_then(|metadata| metadata.modified().ok());
         let id = builder.file(File {
             path: plain.to_string_lossy().into_owned(),

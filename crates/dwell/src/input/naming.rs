@@ -1,8 +1,6 @@
 //! Names the bare addresses of other tools' files from the binaries on this machine.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,8 +8,6 @@ use anyhow::{Context, Result};
 use dwell_binary::{Binary, DebugSearch, Symbolizer};
 use dwell_formats::{Address, BareAddress, Symbols};
 use dwell_profile::{Builder, Location, Module, Note};
-use object::read::elf::{FileHeader, ProgramHeader};
-use object::{LittleEndian, ReadCache, elf};
 
 /// A note names at most this many binaries.
 const NAMED_BINARIES: usize = 3;
@@ -55,23 +51,17 @@ impl clap::FromArgMatches for Binaries {
 /// The binaries of one profile.
 pub struct Naming {
     given: Vec<Arc<Binary>>,
-    modules: HashMap<Module, Option<Opened>>,
+    modules: HashMap<Module, Option<(Arc<Binary>, Symbolizer)>>,
     /// The names of the modules whose addresses stay bare, and of those among them that were rebuilt.
     missing: Vec<String>,
     rebuilt: Vec<String>,
-}
-
-struct Opened {
-    symbolizer: Symbolizer,
-    /// The file offsets of each segment that is loaded, and the address of its first byte.
-    segments: Vec<(Range<u64>, u64)>,
 }
 
 impl Naming {
     /// Opens the binaries that the user named.
     pub fn new(paths: &[PathBuf]) -> Result<Self> {
         let open = |path: &PathBuf| {
-            let binary = Binary::open(&std::path::absolute(path)?, DebugSearch::default());
+            let binary = Binary::open(&std::path::absolute(path)?, DebugSearch::for_import());
             binary.map(Arc::new).with_context(|| format!("--binary {}", path.display()))
         };
         let given = paths.iter().map(open).collect::<Result<_>>()?;
@@ -104,7 +94,7 @@ impl Naming {
         let by_id = given().filter(|binary| has_id && same_build(binary));
         let by_name = given().filter(|binary| binary.name() == module.name());
         let program = given().filter(|binary| is_program && !binary.name().contains(".so"));
-        let recorded = || Binary::open(Path::new(&module.path), DebugSearch::default()).ok().map(Arc::new);
+        let recorded = || Binary::open(Path::new(&module.path), DebugSearch::for_import()).ok().map(Arc::new);
         let mut candidates =
             by_id.chain(by_name).chain(program).chain(std::iter::once_with(recorded).flatten()).peekable();
         let any = candidates.peek().is_some();
@@ -121,35 +111,16 @@ impl Naming {
 impl Symbols for Naming {
     fn locate(&mut self, bare: BareAddress, builder: &mut Builder) -> Option<Location> {
         if !self.modules.contains_key(bare.module) {
-            let opened = self.find(bare.module, bare.is_program).map(|binary| Opened {
-                segments: code_segments(Path::new(&binary.module().path)).unwrap_or_default(),
-                symbolizer: Symbolizer::new(binary, builder),
-            });
+            let found = self.find(bare.module, bare.is_program);
+            let opened = found.map(|binary| (binary.clone(), Symbolizer::new(binary, builder)));
             self.modules.insert(bare.module.clone(), opened);
         }
-        let Opened { symbolizer, segments } = self.modules.get_mut(bare.module)?.as_mut()?;
+        let (binary, symbolizer) = self.modules.get_mut(bare.module)?.as_mut()?;
         let address = match bare.address {
             Address::Linked(address) => address,
-            Address::FromBase(offset) => {
-                let (offsets, first) = segments.first()?;
-                first.checked_sub(offsets.start)?.checked_add(offset)?
-            }
-            Address::FileOffset(offset) => {
-                let (offsets, first) = segments.iter().find(|(offsets, _)| offsets.contains(&offset))?;
-                first.checked_add(offset - offsets.start)?
-            }
+            Address::FromBase(offset) => binary.base()?.checked_add(offset)?,
+            Address::FileOffset(offset) => binary.code_address(offset)?,
         };
         Some(symbolizer.location(address, builder))
     }
-}
-
-fn code_segments(path: &Path) -> Option<Vec<(Range<u64>, u64)>> {
-    let file = ReadCache::new(File::open(path).ok()?);
-    let header = elf::FileHeader64::<LittleEndian>::parse(&file).ok()?;
-    let segments = header.program_headers(LittleEndian, &file).ok()?.iter();
-    let loaded = segments.filter(|segment| segment.p_type(LittleEndian) == elf::PT_LOAD).map(|segment| {
-        let (offset, length) = segment.file_range(LittleEndian);
-        (offset..offset.saturating_add(length), segment.p_vaddr(LittleEndian))
-    });
-    Some(loaded.collect())
 }

@@ -6,10 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use dwell_formats::{Error, Input};
+use dwell_perf_data::FindBinary;
 use dwell_profile::Profile;
 
 use super::DEFAULT_FILE;
 use super::naming::Naming;
+
+type Imported = dwell_formats::Result<Profile>;
 
 /// Reads the profile at `path`, or on standard input for `-`. `binaries` name its bare addresses.
 pub fn read(path: &Path, binaries: &[PathBuf]) -> Result<Profile> {
@@ -23,6 +26,9 @@ fn open(path: &Path, binaries: &[PathBuf]) -> Result<Profile> {
     if path == Path::new(DEFAULT_FILE) && !path.exists() {
         bail!("there is none in this folder; make one with `dwell record -- COMMAND`");
     }
+    if dwell_perf_data::is_folder(path) {
+        return import(binaries, |naming| perf_data(naming, |find| dwell_perf_data::read_folder(path, find)));
+    }
     let file = File::open(path)?;
     decode(&file, file.metadata()?.is_file().then_some(&file), binaries)
 }
@@ -32,21 +38,25 @@ fn decode(stream: impl Read, file: Option<&File>, binaries: &[PathBuf]) -> Resul
     if input.head().starts_with(&dwell_profile::file::MAGIC) {
         return Ok(dwell_profile::file::read(input)?);
     }
-    let mut naming = Naming::new(binaries)?;
-    let mut profile = if dwell_perf_data::recognise(input.head()) {
+    if dwell_perf_data::recognise(input.head()) {
         let file = file.filter(|_| !input.is_compressed());
-        let checked = |profile: Profile| profile.validate().map(|()| profile).map_err(Error::new);
-        let outcome = dwell_perf_data::read(&mut input, file, &mut |module, is_program| {
-            naming.find(module, is_program)
-        })
-        .and_then(checked);
-        outcome.map_err(|error| error.in_format("perf.data"))?
-    } else {
-        dwell_formats::read(&mut input, &mut naming)?
-    };
+        return import(binaries, |naming| {
+            perf_data(naming, |find| dwell_perf_data::read(&mut input, file, find))
+        });
+    }
+    import(binaries, |naming| dwell_formats::read(&mut input, naming))
+}
+
+fn perf_data(naming: &mut Naming, read: impl FnOnce(FindBinary) -> Imported) -> Imported {
+    let checked = |profile: Profile| profile.validate().map(|()| profile).map_err(Error::new);
+    let outcome = read(&mut |module, is_program| naming.find(module, is_program)).and_then(checked);
+    outcome.map_err(|error| error.in_format("perf.data"))
+}
+
+/// Reads another tool's file, with names from the binaries on this machine.
+fn import(binaries: &[PathBuf], read: impl FnOnce(&mut Naming) -> Imported) -> Result<Profile> {
+    let mut naming = Naming::new(binaries)?;
+    let mut profile = read(&mut naming)?;
     profile.notes.extend(naming.into_notes());
-    // A hash says that the recording saw this source, and lets views show it. These were taken just now, of
-    // files that the profile's author could choose.
-    profile.files.iter_mut().for_each(|file| file.hash = None);
     Ok(profile)
 }

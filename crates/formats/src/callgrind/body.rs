@@ -1,7 +1,7 @@
 //! The lines that name the current function, and those that give its costs, calls and jumps.
 
 use dwell_profile::{
-    Arc, FileId, Frame, Function, FunctionId, Jump, Location, LocationId, ModuleId, Profile, Sample, State,
+    Arc, FileId, Frame, Function, FunctionId, Jump, Location, LocationId, ModuleId, Profile, Sample,
     ThreadId, Total, last_component, marker,
 };
 use rustc_hash::FxHashMap;
@@ -120,7 +120,8 @@ impl Body {
             b"calls" => self.pending = Some(self.call(value)?),
             b"jump" | b"jcnd" => self.pending = Some(self.jump(value, key == b"jcnd")?),
             // With --mangle-names=no, these give the callers and the depth that set a function's copies apart.
-            b"frfn" => _ = self.name(value)?,
+            // A caller's name may be defined here, and is used here before Valgrind defines it.
+            b"frfn" => _ = self.name(value),
             b"rec" => {}
             _ => return Err(unexpected("a known key before `=`", key)),
         }
@@ -280,8 +281,9 @@ impl Body {
         if values.iter().all(|&value| value == 0) {
             return Ok(());
         }
-        let (stack, state) = (draft.stack(None, location), draft.state(State::default()));
-        draft.sum(Sample { stack, thread, state, time: 0, observations: 0 }, values)
+        let stack = draft.stack(None, location);
+        let sample = Sample { observations: 0, ..draft.thread_sample(stack, thread) };
+        draft.sum(sample, values)
     }
 
     fn total(&mut self, text: &[u8]) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::frame::digits::{decimal, hex};
 use crate::{Error, Result};
 
 /// An error quotes at most this many bytes of a line.
@@ -26,11 +27,8 @@ pub(super) fn unexpected(expected: &str, found: &[u8]) -> Error {
 /// A decimal number, or a hexadecimal one after `0x`.
 #[inline]
 pub(super) fn number(word: &[u8]) -> Result<u64> {
-    let (digits, base) = word.strip_prefix(b"0x").map_or((word, 10), |digits| (digits, 16));
-    let value = digits.iter().try_fold(0u64, |value, &digit| {
-        value.checked_mul(base.into())?.checked_add(char::from(digit).to_digit(base)?.into())
-    });
-    value.filter(|_| !digits.is_empty()).ok_or_else(|| unexpected("a whole number from 0 to 2^64", word))
+    let value = word.strip_prefix(b"0x").map_or_else(|| decimal(word), hex);
+    value.ok_or_else(|| unexpected("a whole number from 0 to 2^64", word))
 }
 
 /// One part of a position: a number, a difference from the `last`, or `*` for the same.

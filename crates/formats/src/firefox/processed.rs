@@ -172,7 +172,7 @@ impl<'a> Tables<'a> {
         let path = [&library.path, &library.name].into_iter().flatten().find(|path| !path.is_empty())?;
         Some(Module {
             path: path.clone(),
-            build_id: library.code_id.as_deref().and_then(unhex).unwrap_or_default(),
+            build_id: library.code_id.as_deref().and_then(|id| hex::decode(id).ok()).unwrap_or_default(),
         })
     }
 
@@ -212,8 +212,4 @@ fn inline(host: StackId, location: LocationId, draft: &mut Draft) -> Option<Stac
     let joined = Location { frames: [&outer.frames[..], &[inner]].concat(), ..*outer };
     let (parent, joined) = (draft.profile.stacks[host].parent, draft.location(joined));
     Some(draft.stack(parent, joined))
-}
-
-fn unhex(text: &str) -> Option<Vec<u8>> {
-    (0..text.len()).step_by(2).map(|start| u8::from_str_radix(text.get(start..start + 2)?, 16).ok()).collect()
 }

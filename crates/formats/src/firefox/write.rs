@@ -54,8 +54,7 @@ fn meta(profile: &Profile) -> Value {
 
 fn library(module: &Module) -> Value {
     let (name, path) = (module.name(), &module.path);
-    let id: String = module.build_id.iter().map(|byte| format!("{byte:02x}")).collect();
-    let id = Some(id).filter(|id| !id.is_empty());
+    let id = Some(hex::encode(&module.build_id)).filter(|id| !id.is_empty());
     json!({"name": name, "path": path, "debugName": name, "debugPath": path, "breakpadId": "", "codeId": id, "arch": null})
 }
 

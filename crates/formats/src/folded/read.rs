@@ -88,7 +88,7 @@ impl LastStack {
         while start < text.len() {
             let end = memchr::memchr(b';', &text[start..]).map_or(text.len(), |length| start + length);
             if self.frames.len() == DEPTH {
-                return Err(Error::new(format!("the stack is deeper than the limit of {DEPTH} frames")));
+                return Err(Error::too_deep());
             }
             if end > start {
                 let location = draft.named(&text[start..end]);

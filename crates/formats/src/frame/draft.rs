@@ -3,9 +3,9 @@
 use std::ops::{Deref, DerefMut};
 
 use dwell_profile::{
-    Builder, File, FileId, Frame, Function, FunctionId, Id, Location, LocationId, Metric, MetricId, Module,
-    ModuleId, Note, Process, ProcessId, Profile, Sample, Samples, StackId, State, StateId, Thread, ThreadId,
-    marker,
+    Builder, File, FileId, Frame, Function, FunctionId, Id, IdMap, LastStack, Location, LocationId, Metric,
+    MetricId, Module, ModuleId, Note, Process, ProcessId, Profile, Sample, Samples, StackId, State, StateId,
+    Thread, ThreadId, marker,
 };
 use rustc_hash::FxHashMap;
 
@@ -22,9 +22,10 @@ pub struct Draft {
     named: FxHashMap<Box<[u8]>, LocationId>,
     processes: FxHashMap<u32, ProcessId>,
     threads: FxHashMap<(u32, u32), ThreadId>,
-    sums: FxHashMap<(StackId, ThreadId, StateId), usize>,
+    sums: IdMap<StackId, (ThreadId, StateId), usize>,
     unknown_state: Option<StateId>,
     name_bytes: usize,
+    last: LastStack,
 }
 
 impl Draft {
@@ -134,8 +135,10 @@ impl Draft {
     }
 
     /// The stack of these locations, from the root. No locations give the stack `[unknown]`.
-    pub fn stack_of(&mut self, locations: impl IntoIterator<Item = LocationId>) -> StackId {
-        let stack = locations.into_iter().fold(None, |parent, location| Some(self.stack(parent, location)));
+    #[inline]
+    pub fn stack_of(&mut self, locations: impl IntoIterator<Item = LocationId, IntoIter: Clone>) -> StackId {
+        let stack =
+            self.last.follow(locations.into_iter(), |parent, location| self.builder.stack(parent, location));
         stack.unwrap_or_else(|| {
             let unknown = self.named(marker::UNKNOWN.as_bytes());
             self.stack(None, unknown)
@@ -177,7 +180,7 @@ impl Draft {
     pub fn sum(&mut self, sample: Sample, values: &[u64]) -> Result<()> {
         self.count(values)?;
         let samples = &mut self.builder.profile.samples;
-        let index = *self.sums.entry((sample.stack, sample.thread, sample.state)).or_insert_with(|| {
+        let index = self.sums.get_or_insert_with(sample.stack, (sample.thread, sample.state), || {
             samples.push(Sample { observations: 0, ..sample }, []);
             samples.len() - 1
         });

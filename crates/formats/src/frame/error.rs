@@ -2,6 +2,8 @@
 
 use std::{fmt, io};
 
+use super::limits::DEPTH;
+
 /// The result of reading.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -40,6 +42,11 @@ impl Error {
     /// A fault at an offset.
     pub fn at_byte(offset: u64, cause: impl fmt::Display) -> Self {
         Self::new(cause).at(Place::Byte(offset))
+    }
+
+    /// A stack has more frames than [`DEPTH`].
+    pub(crate) fn too_deep() -> Self {
+        Self::new(format!("the stack is deeper than the limit of {DEPTH} frames"))
     }
 
     /// Gives it a place, unless it has one.

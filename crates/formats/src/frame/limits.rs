@@ -17,8 +17,8 @@ pub const FREE_EXPANSION_BYTES: u64 = 16 << 20;
 /// How many times larger than its input gzip's output may be beyond that. Profiles reach about 100.
 pub const EXPANSION_RATIO: u64 = 250;
 
-/// The most frames in a folded stack.
-pub const DEPTH: usize = 1_000_000;
+/// The most frames on one stack, as in a recording.
+pub const DEPTH: usize = 1 << 20;
 
 /// The most that the names of all functions may take, in formats where many can share one long string.
 pub const NAME_BYTES: usize = 256 << 20;

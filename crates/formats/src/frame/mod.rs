@@ -1,6 +1,7 @@
 //! What all readers share.
 
 pub mod bytes;
+pub mod digits;
 pub mod draft;
 pub mod error;
 pub mod executed;

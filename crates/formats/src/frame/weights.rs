@@ -5,8 +5,7 @@
 
 use std::fmt;
 
-use dwell_profile::{Metric, Sample, StackId, ThreadId, Unit};
-use rustc_hash::FxHashMap;
+use dwell_profile::{IdMap, Metric, Sample, StackId, ThreadId, Unit};
 
 use crate::{Draft, Error, Result};
 
@@ -64,7 +63,7 @@ impl fmt::Display for Unscaled<'_> {
 /// The sums of one column of weights.
 #[derive(Default)]
 pub struct Weights {
-    positions: FxHashMap<(StackId, ThreadId), usize>,
+    positions: IdMap<StackId, ThreadId, usize>,
     /// The sample's observations count the entries of the file.
     sums: Vec<(Sample, u128)>,
 }
@@ -72,7 +71,7 @@ pub struct Weights {
 impl Weights {
     /// Adds one entry of the file.
     pub fn add(&mut self, sample: Sample, weight: Decimal) {
-        let position = *self.positions.entry((sample.stack, sample.thread)).or_insert_with(|| {
+        let position = self.positions.get_or_insert_with(sample.stack, sample.thread, || {
             self.sums.push((Sample { observations: 0, ..sample }, 0));
             self.sums.len() - 1
         });

@@ -11,13 +11,12 @@ use dwell_profile::{Metric, Unit};
 use rustc_hash::FxHashMap;
 
 use super::{Listing, Row, Source, Spot, hex};
+use crate::limits::DEPTH;
 use crate::pprof::ValueType;
 use crate::{Error, Input, Line, Result};
 
 /// The mean distance between the allocations that Java's agent samples.
 const JAVA_SAMPLE_BYTES: u64 = 512 << 10;
-/// The deepest stack that is read.
-const MAX_DEPTH: usize = 1 << 20;
 
 enum Kind {
     /// `every` is the mean number of bytes between samples, or 0 if all allocations were counted.
@@ -75,7 +74,7 @@ pub fn read(input: &mut Input) -> Result<Listing> {
         let text = line.text();
         let text = text.trim_start();
         if let Some(comment) = text.strip_prefix('#') {
-            named.extend(go_frame(comment).filter(|_| named.len() < MAX_DEPTH));
+            named.extend(go_frame(comment).filter(|_| named.len() < DEPTH));
             continue;
         }
         use_names(&mut named, &mut listing);
@@ -119,8 +118,8 @@ fn add_row(text: &str, width: usize, line: Line, listing: &mut Listing) -> Resul
     };
     let (values, addresses) =
         parse().ok_or_else(|| line.error(format!("expected {width} numbers, `@` and addresses")))?;
-    if addresses.len() > MAX_DEPTH {
-        return Err(line.error(format!("the stack is deeper than the limit of {MAX_DEPTH} frames")));
+    if addresses.len() > DEPTH {
+        return Err(Error::too_deep().at(line.place()));
     }
     let stack = listing.stack(addresses.into_iter().rev().map(Spot::Return));
     listing.rows.push(Row { stack, observations: values[0], values, place: line.place() });

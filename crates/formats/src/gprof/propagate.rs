@@ -3,7 +3,7 @@
 //! From the leaves up, a function's time and what it inherited go to its callers in proportion to their
 //! calls. Functions that call each other in a cycle count as one, and pass nothing among themselves.
 
-use dwell_profile::{Arc, FunctionId, Id, Profile, Table, Total};
+use dwell_profile::{Profile, Total};
 
 /// Fills in the totals and the arcs' values. An exact metric counts calls, and is not passed on.
 pub(super) fn propagate(profile: &mut Profile) {
@@ -12,9 +12,8 @@ pub(super) fn propagate(profile: &mut Profile) {
         let function = profile.leaf(sample.stack).frames[0].function;
         totals[function].iter_mut().zip(profile.samples.row(index)).for_each(|(sum, value)| *sum += value);
     }
-    let ends = |arc: &Arc| (profile.locations[arc.caller].frames[0].function, arc.callee);
-    let ends: Vec<_> = profile.arcs.iter().map(ends).collect();
-    let cycle_of = cycles(profile, &ends);
+    let ends: Vec<_> = profile.arcs.iter().map(|arc| (profile.host(arc.caller), arc.callee)).collect();
+    let cycle_of = profile.cycles();
     let mut crossing: Vec<_> =
         (0..ends.len()).filter(|&arc| cycle_of[ends[arc].0] != cycle_of[ends[arc].1]).collect();
     crossing.sort_by_key(|&arc| std::cmp::Reverse(cycle_of[ends[arc].0]));
@@ -35,36 +34,4 @@ pub(super) fn propagate(profile: &mut Profile) {
     }
     let total = |(function, values): (_, &Vec<_>)| Total { function, thread: None, values: values.clone() };
     profile.totals = totals.entries().map(total).collect();
-}
-
-/// Numbers the strongly connected components by Kosaraju's method, so that calls lead to higher numbers.
-fn cycles(profile: &Profile, calls: &[(FunctionId, FunctionId)]) -> Table<FunctionId, usize> {
-    let mut callees = profile.functions.map(|_| Vec::new());
-    let mut callers = callees.clone();
-    for &(caller, callee) in calls {
-        callees[caller].push(callee);
-        callers[callee].push(caller);
-    }
-    let (mut seen, mut finished) = (vec![false; callees.len()], Vec::new());
-    for root in profile.functions.ids() {
-        let mut path = Vec::from_iter((!std::mem::replace(&mut seen[root.index()], true)).then_some(root));
-        while let Some(&function) = path.last() {
-            match callees[function].pop() {
-                Some(next) if !std::mem::replace(&mut seen[next.index()], true) => path.push(next),
-                Some(_) => {}
-                None => finished.extend(path.pop()),
-            }
-        }
-    }
-    let mut cycle_of = profile.functions.map(|_| None);
-    for (number, &root) in finished.iter().rev().enumerate() {
-        let mut pending = vec![root];
-        while let Some(function) = pending.pop() {
-            if cycle_of[function].is_none() {
-                cycle_of[function] = Some(number);
-                pending.extend(&callers[function]);
-            }
-        }
-    }
-    cycle_of.map(|number| number.unwrap_or_default())
 }

@@ -145,6 +145,6 @@ impl EventSamples {
         Ok(())
     }
 
-    /// The metric that counts samples, and the name of an event that a file does not name.
+    /// The metric that counts samples, and the name of an event that has neither a name nor periods.
     pub const COUNT: &str = "samples";
 }

@@ -6,8 +6,9 @@
 use dwell_profile::{Frame, Function, Location, LocationId, StackId, marker};
 use rustc_hash::FxHashMap;
 
-use super::heading::{decimal, first_word, hex};
+use super::heading::first_word;
 use crate::Draft;
+use crate::frame::digits::{decimal, hex};
 
 /// The lines that are remembered, with what it costs to remember one.
 const CACHE_BYTES: usize = 32 << 20;
@@ -37,8 +38,6 @@ pub struct Frames {
     names: FxHashMap<(Box<[u8]>, Box<[u8]>), LocationId>,
     /// A location with another inlined into it.
     nests: FxHashMap<(LocationId, LocationId), LocationId>,
-    /// The last stack from its root. The next one mostly begins the same.
-    last: Vec<(LocationId, StackId)>,
     locations: Vec<LocationId>,
 }
 
@@ -83,13 +82,7 @@ impl Frames {
             }
             (outer_address, nested) = (Some(entry.address), if joins { nested + 1 } else { 0 });
         }
-        let shared = self.last.iter().zip(&self.locations).take_while(|((old, _), new)| old == *new).count();
-        self.last.truncate(shared);
-        for &location in &self.locations[shared..] {
-            let parent = self.last.last().map(|&(_, stack)| stack);
-            self.last.push((location, draft.stack(parent, location)));
-        }
-        self.last.last().map_or_else(|| draft.stack_of([]), |&(_, stack)| stack)
+        draft.stack_of(self.locations.iter().copied())
     }
 }
 

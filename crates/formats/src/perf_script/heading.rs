@@ -6,9 +6,13 @@
 //!
 //! A name can hold spaces, digits and colons, so the line is read outwards from the time.
 
+use crate::frame::digits::{decimal, hex};
+
 /// perf pads a period to this many columns, and an address to [`ADDRESS_COLUMNS`].
 const PERIOD_COLUMNS: usize = 10;
 const ADDRESS_COLUMNS: usize = 16;
+/// The longest name of a thread.
+const NAME_BYTES: usize = 15;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Heading<'a> {
@@ -24,10 +28,18 @@ impl<'a> Heading<'a> {
     /// A line that has a time.
     pub fn timed(line: &'a [u8]) -> Option<Self> {
         let ends_word = |&at: &usize| line.get(at + 1).is_none_or(u8::is_ascii_whitespace);
-        let (before, time, after) = memchr::memchr_iter(b':', line).filter(ends_word).find_map(|colon| {
+        let mut times = memchr::memchr_iter(b':', line).filter(ends_word).filter_map(|colon| {
             let (before, word) = last_word(&line[..colon]);
             Some((before, nanoseconds(word)?, &line[colon + 1..]))
-        })?;
+        });
+        // What looks like a time within the longest name may be part of it, if another follows.
+        let mut found = times.next()?;
+        while line.trim_ascii_start().len() - found.2.len() <= NAME_BYTES
+            && let Some(next) = times.next().filter(|(task, ..)| Task::of(task).tid.is_some())
+        {
+            found = next;
+        }
+        let (before, time, after) = found;
         let mut heading = Self { time: Some(time), rest: after, task: before, ..Self::default() };
         let (word, rest) = first_word(after);
         if let Some(period) = decimal(word)
@@ -110,22 +122,6 @@ pub fn first_word(text: &[u8]) -> (&[u8], &[u8]) {
 fn last_word(text: &[u8]) -> (&[u8], &[u8]) {
     let text = text.trim_ascii_end();
     text.split_at(text.iter().rposition(u8::is_ascii_whitespace).map_or(0, |space| space + 1))
-}
-
-#[inline]
-fn number(digits: &[u8], radix: u32) -> Option<u64> {
-    let push = |number: u64, &digit| {
-        number.checked_mul(radix.into())?.checked_add(char::from(digit).to_digit(radix)?.into())
-    };
-    digits.iter().try_fold(0, push).filter(|_| !digits.is_empty())
-}
-
-pub fn decimal(digits: &[u8]) -> Option<u64> {
-    number(digits, 10)
-}
-
-pub fn hex(digits: &[u8]) -> Option<u64> {
-    number(digits, 16)
 }
 
 /// A task that has gone is -1.

@@ -12,11 +12,13 @@ pub use events::{EventId, EventSample, EventSamples};
 use dwell_profile::{Profile, ThreadId};
 
 use self::frames::{Entry, Frames};
-use self::heading::{Heading, Task, decimal, first_word, hex};
+use self::heading::{Heading, Task, first_word};
+use crate::frame::digits::{decimal, hex};
+use crate::limits::DEPTH;
 use crate::{Draft, Error, Input, Line, Place, Result, Symbols};
 
-/// The most frames on one stack, as in a recording.
-const MAX_DEPTH: usize = 1 << 20;
+/// The metric of periods, where `-F` leaves out their event.
+const UNNAMED_EVENT: &str = "period";
 /// What `--show-mmap-events` and its like print in place of an event.
 const SIDE_RECORD: &[u8] = b"PERF_RECORD_";
 
@@ -111,8 +113,8 @@ impl Reader {
         if self.open.is_none() && *self.style.get_or_insert(Style::Headless) == Style::Headless {
             self.begin_sample(&Heading::default(), line)?;
         }
-        if self.chain.len() == MAX_DEPTH {
-            return Err(line.error(format!("the stack is deeper than the limit of {MAX_DEPTH} frames")));
+        if self.chain.len() == DEPTH {
+            return Err(Error::too_deep().at(line.place()));
         }
         self.chain.push(entry);
         self.last_is_unclosed = !entry.is_closed;
@@ -157,7 +159,8 @@ impl Reader {
         }
         let thread = self.last_thread.get(heading.task, |text| thread(&Task::of(text), &mut self.draft));
         self.own_frame = heading.frame().and_then(|text| self.frames.entry(text, &mut self.draft));
-        let name = heading.event.unwrap_or(EventSamples::COUNT.as_bytes());
+        let unnamed = if heading.period.is_some() { UNNAMED_EVENT } else { EventSamples::COUNT };
+        let name = heading.event.unwrap_or(unnamed.as_bytes());
         let event = self.last_event.get(name, |name| self.samples.event(&String::from_utf8_lossy(name)));
         self.open =
             Some(Open { line: line.number, event, thread, time: heading.time, period: heading.period });

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
-use dwell_profile::{FileId, Frame, FunctionId, Id, LocationId, ModuleId, Profile, StackId, marker};
+use dwell_profile::{FileId, Frame, FunctionId, Id, IdMap, LocationId, ModuleId, Profile, StackId, marker};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use rustc_hash::FxHashMap;
@@ -53,6 +53,10 @@ pub enum Label<'a> {
     Number(u64),
 }
 
+/// The encoded labels of a sample. The default is none.
+#[derive(Default)]
+pub struct Labels(Output);
+
 /// One pprof message under construction. Fields may come in any order, so each is written when first needed.
 pub struct Encoder<'p> {
     profile: &'p Profile,
@@ -60,22 +64,49 @@ pub struct Encoder<'p> {
     output: Output,
     strings: FxHashMap<String, u64>,
     modules: BTreeSet<ModuleId>,
-    /// pprof has a file for a function and none for a line. None is the marker of a cut, here and below.
+    /// pprof has a file for a function and none for a line. None is the marker of a cut.
     functions: FxHashMap<Option<(FunctionId, Option<FileId>)>, u64>,
-    locations: FxHashMap<Option<LocationId>, u64>,
+    locations: IdMap<LocationId, (), u64>,
+    /// The location that marks a cut.
+    cut: Option<u64>,
+    location_count: u64,
 }
 
 impl<'p> Encoder<'p> {
     /// Starts a message with stacks from `profile`.
     pub fn new(profile: &'p Profile, bounds: Bounds) -> Self {
         let (output, strings, modules, functions, locations) = Default::default();
-        let mut encoder = Self { profile, bounds, output, strings, modules, functions, locations };
+        let mut encoder = Self {
+            profile,
+            bounds,
+            output,
+            strings,
+            modules,
+            functions,
+            locations,
+            cut: None,
+            location_count: 0,
+        };
         encoder.string("");
         encoder
     }
 
+    /// Encodes labels, for any number of samples.
+    pub fn labels(&mut self, labels: &[(&str, Label)]) -> Labels {
+        let mut fields = Output::default();
+        for &(key, value) in labels {
+            let value = match value {
+                Label::Text("") | Label::Number(0) => continue,
+                Label::Text(text) => (label::TEXT, self.string(text)),
+                Label::Number(number) => (label::NUMBER, number),
+            };
+            fields.bytes(sample::LABEL, &Output::of(&[(label::KEY, self.string(key)), value]).0);
+        }
+        Labels(fields)
+    }
+
     /// Adds a sample. Values must fit in 63 bits.
-    pub fn sample(&mut self, stack: StackId, values: &[u64], labels: &[(&str, Label)]) {
+    pub fn sample(&mut self, stack: StackId, values: &[u64], labels: &Labels) {
         let stacks = &self.profile.stacks;
         let nodes = std::iter::successors(Some(stack), |&node| stacks[node].parent);
         let mut places: Vec<_> = nodes.map(|node| Some(stacks[node].location)).collect();
@@ -84,17 +115,9 @@ impl<'p> Encoder<'p> {
             places.splice(inner..places.len() - (self.bounds.depth - inner - 1), [None]);
         }
         let ids: Vec<_> = places.into_iter().map(|place| self.location(place)).collect();
-        let mut message = Output::default();
+        let mut message = Output(labels.0.0.clone());
         message.packed(sample::LOCATION, &ids);
         message.packed(sample::VALUE, values);
-        for &(key, value) in labels {
-            let value = match value {
-                Label::Text("") | Label::Number(0) => continue,
-                Label::Text(text) => (label::TEXT, self.string(text)),
-                Label::Number(number) => (label::NUMBER, number),
-            };
-            message.bytes(sample::LABEL, &Output::of(&[(label::KEY, self.string(key)), value]).0);
-        }
         self.output.bytes(profile::SAMPLE, &message.0);
     }
 
@@ -137,12 +160,11 @@ impl<'p> Encoder<'p> {
     /// The addresses are the file's own, and pprof is told not to look for names itself.
     fn mapping(&mut self, id: ModuleId) {
         let module = &self.profile.modules[id];
-        let build_id: String = module.build_id.iter().map(|byte| format!("{byte:02x}")).collect();
         let mut message = Output::of(&[
             (mapping::ID, id.index() as u64 + 1),
             (mapping::LIMIT, u64::MAX),
             (mapping::FILE, self.string(&module.path)),
-            (mapping::BUILD_ID, self.string(&build_id)),
+            (mapping::BUILD_ID, self.string(&hex::encode(&module.build_id))),
         ]);
         let known = [mapping::HAS_FUNCTIONS, mapping::HAS_FILES, mapping::HAS_LINES, mapping::HAS_INLINES];
         known.into_iter().for_each(|field| message.number(field, 1));
@@ -150,11 +172,15 @@ impl<'p> Encoder<'p> {
     }
 
     fn location(&mut self, place: Option<LocationId>) -> u64 {
-        if let Some(&id) = self.locations.get(&place) {
+        let next = self.location_count + 1;
+        let id = match place {
+            Some(place) => self.locations.get_or_insert_with(place, (), || next),
+            None => *self.cut.get_or_insert(next),
+        };
+        if id != next {
             return id;
         }
-        let id = self.locations.len() as u64 + 1;
-        self.locations.insert(place, id);
+        self.location_count = id;
         let mut message = Output::of(&[(location::ID, id)]);
         let mut frames = vec![None];
         if let Some(place) = place.map(|place| &self.profile.locations[place]) {

@@ -10,7 +10,7 @@ mod read;
 mod wire;
 mod write;
 
-pub use encode::{Bounds, Encoder, Header, Label, compress};
+pub use encode::{Bounds, Encoder, Header, Label, Labels, compress};
 pub use read::{read, recognise};
 pub use write::{check, write};
 

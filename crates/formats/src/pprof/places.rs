@@ -99,7 +99,8 @@ impl<'a> Places<'a> {
         let fields = span.numbers::<7>()?;
         let module = Module {
             path: self.message.string(fields[mapping::FILE], span)?.into_owned(),
-            build_id: from_hex(&self.message.string(fields[mapping::BUILD_ID], span)?).unwrap_or_default(),
+            build_id: hex::decode(&*self.message.string(fields[mapping::BUILD_ID], span)?)
+                .unwrap_or_default(),
         };
         let id = (!module.path.is_empty()).then(|| draft.module(module.clone()));
         Ok(Mapping { module, id, base: fields[mapping::START].wrapping_sub(fields[mapping::OFFSET]) })
@@ -156,8 +157,4 @@ fn without_arguments(name: &str) -> &str {
 /// Some writers give -1 for an unknown line.
 fn line_number(number: u64) -> u32 {
     number.try_into().unwrap_or(0)
-}
-
-fn from_hex(digits: &str) -> Option<Vec<u8>> {
-    (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok()).collect()
 }

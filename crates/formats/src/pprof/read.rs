@@ -11,10 +11,9 @@ use super::message::Message;
 use super::places::{Place, Places};
 use super::wire::{Span, Value, label, profile, sample};
 use super::{SAMPLES, ValueType, key};
-use crate::{Draft, Input, Result, Symbols};
+use crate::limits::DEPTH;
+use crate::{Draft, Error, Input, Result, Symbols};
 
-/// The most frames on one stack, as in a recording.
-const MAX_DEPTH: usize = 1 << 20;
 /// A file is taken for pprof if it begins with this many of its fields.
 const TELLING_FIELDS: usize = 2;
 
@@ -140,10 +139,8 @@ impl Reader<'_> {
         while let Some(field) = rest.field()? {
             match field {
                 (sample::LOCATION, ids) => ids.each(|id| {
-                    if places.len() == MAX_DEPTH {
-                        return Err(
-                            span.error(format!("a stack is deeper than the limit of {MAX_DEPTH} frames"))
-                        );
+                    if places.len() == DEPTH {
+                        return Err(Error::too_deep().at(crate::Place::Byte(span.offset)));
                     }
                     self.places.get(id, span, &mut self.draft).map(|place| places.push(place))
                 })?,
@@ -163,16 +160,11 @@ impl Reader<'_> {
 
     /// A frame to drop takes all that it called with it, but never the whole stack.
     fn stack(&mut self, places: &[Place]) -> StackId {
-        let (mut stack, mut may_drop) = (None, false);
-        for place in places.iter().rev() {
-            if let Some(outer) = place.pruned.filter(|outer| may_drop || outer.is_some()) {
-                stack = outer.map(|outer| self.draft.stack(stack, outer)).or(stack);
-                break;
-            }
-            may_drop |= place.pruned.is_none();
-            stack = Some(self.draft.stack(stack, place.whole));
-        }
-        stack.unwrap_or_else(|| self.draft.stack_of([]))
+        let may_drop = places.iter().rposition(|place| place.pruned.is_none()).unwrap_or(0);
+        let is_cut = |&at: &usize| places[at].pruned.is_some_and(|outer| at < may_drop || outer.is_some());
+        let cut = (0..places.len()).rev().find(is_cut);
+        let kept = places[cut.map_or(0, |cut| cut + 1)..].iter().rev().map(|place| place.whole);
+        self.draft.stack_of(kept.chain(cut.and_then(|cut| places[cut].pruned?)))
     }
 }
 

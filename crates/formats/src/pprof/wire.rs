@@ -30,6 +30,8 @@ const VARINT: u64 = 0;
 const FIXED_64: u64 = 1;
 const DELIMITED: u64 = 2;
 const FIXED_32: u64 = 5;
+/// Most messages fit in this, and then take one allocation.
+const SMALL_MESSAGE_BYTES: usize = 64;
 
 /// Bytes of a file, and where in it they are.
 #[derive(Clone, Copy)]
@@ -141,7 +143,7 @@ pub struct Output(pub Vec<u8>);
 impl Output {
     /// A message of numbers alone.
     pub fn of(fields: &[(u64, u64)]) -> Self {
-        let mut output = Self::default();
+        let mut output = Self(Vec::with_capacity(SMALL_MESSAGE_BYTES));
         fields.iter().for_each(|&(field, number)| output.number(field, number));
         output
     }

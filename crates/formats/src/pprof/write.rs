@@ -1,6 +1,5 @@
 //! Writes a whole profile, with every metric and with threads, states and labels as pprof's labels.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use dwell_profile::{Activity, Metric, Profile, Unit};
@@ -26,18 +25,16 @@ pub fn write(profile: &Profile, options: WriteOptions, output: &mut dyn Write) -
     if profile.metric(SAMPLES).is_none() && profile.metrics.iter().any(|metric| !metric.exact) {
         types.push(ValueType::of(&Metric::sampled(SAMPLES, Unit::Count)));
     }
-    let mut rows = BTreeMap::new();
-    for (index, sample) in profile.samples.iter().enumerate() {
-        let sums =
-            rows.entry((sample.thread, sample.state, sample.stack)).or_insert_with(|| vec![0; types.len()]);
-        let values = profile.samples.row(index).chain([sample.observations.into()]);
-        sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
-    }
+    let mut order: Vec<_> =
+        profile.samples.iter().zip(0..).map(|(it, index)| ((it.thread, it.state, it.stack), index)).collect();
+    order.sort_unstable();
     let states = profile
         .states
         .map(|it| if it.activity == Activity::Unknown { String::new() } else { it.to_string() });
     let mut encoder = Encoder::new(profile, Bounds::NONE);
-    for ((thread, state, stack), values) in rows {
+    let mut values = vec![0; types.len()];
+    for owned in order.chunk_by(|((a, b, _), _), ((c, d, _), _)| (a, b) == (c, d)) {
+        let ((thread, state, _), _) = owned[0];
         let thread = &profile.threads[thread];
         let process = &profile.processes[thread.process];
         let mut labels: Vec<_> =
@@ -49,7 +46,15 @@ pub fn write(profile: &Profile, options: WriteOptions, output: &mut dyn Write) -
             (key::TID, Label::Number(thread.tid.into())),
             (key::STATE, Label::Text(&states[state])),
         ]);
-        encoder.sample(stack, &values, &labels);
+        let labels = encoder.labels(&labels);
+        for alike in owned.chunk_by(|(a, _), (b, _)| a == b) {
+            values.fill(0);
+            for &(_, index) in alike {
+                let row = profile.samples.row(index).chain([profile.samples.get(index).observations.into()]);
+                values.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
+            }
+            encoder.sample(profile.samples.get(alike[0].1).stack, &values, &labels);
+        }
     }
     let default = &profile.metrics[options.metric];
     output.write_all(&compress(&encoder.finish(&Header {

@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::code::CodeIds;
 use crate::{
-    Arc, FunctionId, Id, Jump, LocationId, MemorySnapshot, Metric, MetricId, Profile, Sample, SizeClass,
-    StackId, StateId, Table, ThreadId, Total,
+    Arc, FunctionId, Id, IdMap, Jump, LocationId, MemorySnapshot, Metric, MetricId, Profile, Sample,
+    SizeClass, StackId, StateId, Table, ThreadId, Total,
 };
 
 /// How one profile's ids and times appear in the merged one.
@@ -39,10 +39,10 @@ type MetricSet = u64;
 #[derive(Default)]
 pub(super) struct Costs {
     grand_totals: Vec<u64>,
-    untimed: FxHashMap<(StackId, ThreadId, StateId, MetricSet), usize>,
-    arcs: FxHashMap<(LocationId, FunctionId, Option<ThreadId>), usize>,
-    totals: FxHashMap<(FunctionId, Option<ThreadId>), usize>,
-    jumps: FxHashMap<(LocationId, LocationId, Option<ThreadId>), usize>,
+    untimed: IdMap<StackId, (ThreadId, StateId, MetricSet), usize>,
+    arcs: IdMap<LocationId, (FunctionId, Option<ThreadId>), usize>,
+    totals: IdMap<FunctionId, Option<ThreadId>, usize>,
+    jumps: IdMap<LocationId, (LocationId, Option<ThreadId>), usize>,
     sizes: FxHashMap<u64, usize>,
 }
 
@@ -76,14 +76,14 @@ impl Costs {
                 time: sample.time.checked_add(ids.start)?,
                 observations: sample.observations,
             };
-            if profile.run.timed {
+            if profile.run.timed || !is_shared(Some(sample.thread), merged) {
                 merged.samples.push(sample, values);
                 continue;
             }
             let bits =
                 (0..).zip(values.clone()).map(|(bit, value)| MetricSet::from(value > 0).rotate_left(bit));
-            let key = (sample.stack, sample.thread, sample.state, bits.fold(0, |set, bit| set | bit));
-            let row = *self.untimed.entry(key).or_insert_with(|| {
+            let key = (sample.thread, sample.state, bits.fold(0, |set, bit| set | bit));
+            let row = self.untimed.get_or_insert_with(sample.stack, key, || {
                 merged.samples.push(Sample { observations: 0, ..sample }, []);
                 merged.samples.len() - 1
             });
@@ -95,33 +95,38 @@ impl Costs {
     fn add_calls(&mut self, profile: &Profile, ids: &Translation, merged: &mut Profile) -> Option<()> {
         let (code, metrics) = (&ids.code, merged.metrics.len());
         for arc in &profile.arcs {
-            let key = (code.locations[arc.caller], code.functions[arc.callee], ids.thread(arc.thread));
-            let empty =
-                |(caller, callee, thread)| Arc { caller, callee, thread, calls: 0, values: vec![0; metrics] };
-            let sum = entry(&mut self.arcs, &mut merged.arcs, key, empty);
+            let (caller, callee) = (code.locations[arc.caller], code.functions[arc.callee]);
+            let thread = ids.thread(arc.thread);
+            let places = is_shared(thread, merged).then_some(&mut self.arcs);
+            let empty = || Arc { caller, callee, thread, calls: 0, values: vec![0; metrics] };
+            let sum = entry(places, &mut merged.arcs, (caller, (callee, thread)), empty);
             add(&mut sum.calls, arc.calls)?;
             ids.add_values(&mut sum.values, &arc.values)?;
         }
         for total in &profile.totals {
-            let key = (code.functions[total.function], ids.thread(total.thread));
-            let empty = |(function, thread)| Total { function, thread, values: vec![0; metrics] };
-            ids.add_values(
-                &mut entry(&mut self.totals, &mut merged.totals, key, empty).values,
-                &total.values,
-            )?;
+            let (function, thread) = (code.functions[total.function], ids.thread(total.thread));
+            let places = is_shared(thread, merged).then_some(&mut self.totals);
+            let empty = || Total { function, thread, values: vec![0; metrics] };
+            let sum = entry(places, &mut merged.totals, (function, thread), empty);
+            ids.add_values(&mut sum.values, &total.values)?;
         }
         for jump in &profile.jumps {
-            let key = (code.locations[jump.from], code.locations[jump.to], ids.thread(jump.thread));
-            let empty = |(from, to, thread)| Jump { from, to, thread, taken: 0 };
-            add(&mut entry(&mut self.jumps, &mut merged.jumps, key, empty).taken, jump.taken)?;
+            let (from, to, thread) =
+                (code.locations[jump.from], code.locations[jump.to], ids.thread(jump.thread));
+            let places = is_shared(thread, merged).then_some(&mut self.jumps);
+            let empty = || Jump { from, to, thread, taken: 0 };
+            add(&mut entry(places, &mut merged.jumps, (from, (to, thread)), empty).taken, jump.taken)?;
         }
         Some(())
     }
 
     fn add_memory(&mut self, profile: &Profile, ids: &Translation, merged: &mut Profile) -> Option<()> {
         for class in &profile.sizes {
-            let empty = |bound| SizeClass { bound, count: 0, bytes: 0 };
-            let sum = entry(&mut self.sizes, &mut merged.sizes, class.bound, empty);
+            let place = *self.sizes.entry(class.bound).or_insert_with(|| {
+                merged.sizes.push(SizeClass { bound: class.bound, count: 0, bytes: 0 });
+                merged.sizes.len() - 1
+            });
+            let sum = &mut merged.sizes[place];
             add(&mut sum.count, class.count)?;
             add(&mut sum.bytes, class.bytes)?;
         }
@@ -141,15 +146,25 @@ fn add(sum: &mut u64, value: u64) -> Option<()> {
     sum.checked_add(value).map(|new| *sum = new)
 }
 
-fn entry<'t, K: Copy + Eq + Hash, T>(
-    places: &mut FxHashMap<K, usize>,
+/// Whether a later profile can have costs of this merged thread too. A real process occurs only once.
+fn is_shared(thread: Option<ThreadId>, merged: &Profile) -> bool {
+    thread.is_none_or(|thread| merged.processes[merged.threads[thread].process].pid == 0)
+}
+
+/// The entry with this key. Without `places` it is always a new one.
+fn entry<'t, I: Id + Eq + Hash, K: Copy + Eq + Hash, T>(
+    places: Option<&mut IdMap<I, K, usize>>,
     table: &'t mut Vec<T>,
-    key: K,
-    empty: impl FnOnce(K) -> T,
+    (id, key): (I, K),
+    empty: impl FnOnce() -> T,
 ) -> &'t mut T {
-    let place = *places.entry(key).or_insert_with(|| {
-        table.push(empty(key));
+    let append = || {
+        table.push(empty());
         table.len() - 1
-    });
+    };
+    let place = match places {
+        Some(places) => places.get_or_insert_with(id, key, append),
+        None => append(),
+    };
     &mut table[place]
 }

@@ -153,7 +153,7 @@ fn encode_calls(profile: &Profile, tree: &Tree, listings: &Listings, output: &mu
     output.column(totals, |total| total.function.index() as u64);
     output.column(totals, |total| thread(total.thread));
     (0..profile.metrics.len()).for_each(|metric| output.column(totals, |total| total.values[metric]));
-    output.column(&dwell_analysis::arcs::cycles(profile), |leader| leader.index() as u64);
+    output.column(&profile.cycles(), |&number| number as u64);
 
     let listed = profile.jumps.iter().filter_map(|jump| Some((listings.instructions[jump.from]?, jump)));
     let jumps: Vec<_> = listed.collect();

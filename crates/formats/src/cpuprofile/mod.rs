@@ -1,5 +1,7 @@
 //! V8's `.cpuprofile`, as Node, Chrome, Deno and Bun write it: `Profiler.Profile` of the DevTools protocol.
 
+mod nested;
+
 use dwell_profile::{Function, LocationId, Metric, Module, Profile, Sample, StackId, Unit};
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
@@ -43,7 +45,14 @@ struct CallFrame {
 }
 
 pub(crate) fn read(text: &[u8]) -> Result<Profile> {
-    let file: File = parse(text)?;
+    convert(&parse(text)?)
+}
+
+pub(crate) fn read_nested(text: &[u8]) -> Result<Profile> {
+    convert(&nested::flatten(text)?)
+}
+
+fn convert(file: &File) -> Result<Profile> {
     let deltas = file.time_deltas.as_deref().filter(|_| !file.samples.is_empty());
     let wall = deltas.map(|_| Metric::sampled(Metric::WALL, Unit::Nanoseconds));
     let mut draft = Draft::new(wall.into_iter().chain([Metric::sampled("samples", Unit::Count)]))?;

@@ -9,14 +9,11 @@
 //!
 //! `page/sums/arcs.js` follows this module, and a test holds it to the same results.
 
-mod cycles;
-
 use std::hash::Hash;
 
 use dwell_profile::{Arc, Frame, FunctionId, Id, LocationId, Metric, MetricId, Profile, Table};
 use rustc_hash::FxHashMap;
 
-pub use self::cycles::cycles;
 use crate::calls::{Call, CallCost};
 use crate::measure::{Residency, weighted};
 use crate::{Measure, Weight};
@@ -51,10 +48,6 @@ pub fn entries(profile: &Profile) -> Table<FunctionId, u64> {
 /// Arcs can count a recursion once a level, so their sums have no bound.
 fn add(sum: &mut u64, more: u64) {
     *sum = sum.saturating_add(more);
-}
-
-fn host(profile: &Profile, location: LocationId) -> FunctionId {
-    profile.locations[location].frames[0].function
 }
 
 /// Each of `keys` once.
@@ -99,7 +92,7 @@ impl Arcs {
         let mut spent = own.map(|weight| weight.value);
         profile.arcs.iter().for_each(|arc| add(&mut spent[arc.caller], measure.cost_of(arc)));
         let mut wholes = profile.functions.map(|_| Part::default());
-        spent.entries().for_each(|(id, &value)| wholes[host(profile, id)].add(value));
+        spent.entries().for_each(|(id, &value)| wholes[profile.host(id)].add(value));
         let mut arcs = Self { own, spent, wholes, totals: Table::default(), bounded: Vec::new() };
         arcs.find_totals(measure);
         arcs
@@ -108,14 +101,14 @@ impl Arcs {
     /// Takes the measured totals. Any other function costs itself and its calls of others, but no more
     /// than the cycle that it is in: a call that leaves a cycle cannot lie under another that does.
     fn find_totals(&mut self, measure: &Measure) {
-        let (profile, cycle_of) = (measure.profile, cycles(measure.profile));
+        let (profile, cycle_of) = (measure.profile, measure.profile.cycles());
         let mut own = profile.functions.map(|_| 0);
-        self.own.entries().for_each(|(id, weight)| own[host(profile, id)] += weight.value);
-        let (mut outward, mut of_cycle) = (own.clone(), profile.functions.map(|_| 0));
+        self.own.entries().for_each(|(id, weight)| own[profile.host(id)] += weight.value);
+        let (mut outward, mut of_cycle) = (own.clone(), vec![0; own.len()]);
         own.entries().for_each(|(id, value)| of_cycle[cycle_of[id]] += value);
         let mut in_cycle = profile.functions.map(|_| false);
         for arc in &profile.arcs {
-            let caller = host(profile, arc.caller);
+            let caller = profile.host(arc.caller);
             if caller != arc.callee {
                 add(&mut outward[caller], measure.cost_of(arc));
                 match cycle_of[caller] == cycle_of[arc.callee] {
@@ -153,7 +146,7 @@ impl Arcs {
             costs[keys[keys.len() - 1]].own += self.own[id];
             for key in distinct(keys) {
                 costs[key].inclusive += self.own[id];
-                held.entry((key, host(profile, id))).or_default().add(spent);
+                held.entry((key, profile.host(id))).or_default().add(spent);
             }
         }
         for arc in &profile.arcs {
@@ -207,7 +200,7 @@ impl Arcs {
         for arc in &profile.arcs {
             let caller = profile.locations[arc.caller].innermost();
             let callee = Frame { function: arc.callee, file: None, line: 0 };
-            let split = caller.function == arc.callee && host(profile, arc.caller) != arc.callee;
+            let split = caller.function == arc.callee && profile.host(arc.caller) != arc.callee;
             note(caller, callee, split, measure.cost_of(arc), Weight::default(), Some(arc.calls));
         }
         let mut groups = FxHashMap::<K, CallCost>::default();
