@@ -64,11 +64,16 @@ impl Row {
 
     fn check(&self, lab: &Lab) -> Result<(), String> {
         let by_module = self.top.as_ref().is_some_and(|(names, _)| names.starts_with("dso:"));
-        let mut command = lab.command(Setting::Plain, "./dwell report --json --by");
-        command.arg(if by_module { "module" } else { "function" }).arg(&self.file);
-        let output =
-            command.args(self.dwell_metric().iter().flat_map(|name| ["--metric", name])).output().unwrap();
-        let report = Report(serde_json::from_slice(&output.stdout).map_err(|_| text(&output.stderr))?);
+        let read = |metric: Option<&str>| {
+            let mut command = lab.command(Setting::Plain, "./dwell report --json --by");
+            command.arg(if by_module { "module" } else { "function" }).arg(&self.file);
+            let output = command.args(metric.iter().flat_map(|name| ["--metric", name])).output().unwrap();
+            serde_json::from_slice(&output.stdout).map(Report).map_err(|_| text(&output.stderr))
+        };
+        let mut report = read(self.dwell_metric())?;
+        if self.unit == "samples" && self.format() == "perf-data" {
+            report = count_samples(report, read(Some("samples"))?);
+        }
         let unit = report.0["unit"].as_str().unwrap();
         let scale = self.scale(unit).ok_or(format!("the unit is {unit}"))?;
         if report.number("total") != (self.total * scale).round() {
@@ -88,6 +93,16 @@ impl Row {
         let agrees = most == (value * scale).round() && found == expected.collect();
         if agrees { Ok(()) } else { Err(format!("the top is {found:?} with {most}")) }
     }
+}
+
+/// The report of one of perf's events in samples, not periods. The files with several events have no stacks.
+fn count_samples(Report(mut event): Report, all: Report) -> Report {
+    if event["samples"] == all.0["total"] {
+        return all;
+    }
+    (event["total"], event["unit"]) = (event["samples"].clone(), "count".into());
+    event["rows"].as_array_mut().unwrap().iter_mut().for_each(|row| row["self"] = row["samples"].clone());
+    Report(event)
 }
 
 #[test]

@@ -3,16 +3,24 @@
 mod corpus;
 mod damage;
 mod exports;
+mod files;
 mod fresh;
+mod gperftools;
 #[allow(dead_code, reason = "these tests need only a part of it")]
 #[path = "../record/lab.rs"]
 mod lab;
 mod mutations;
+mod perf_data;
+mod perf_script;
+mod pprof;
+#[allow(dead_code, reason = "the tests of `dwell push` use the rest")]
+mod proto;
 mod reading;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use files::{Stacks, stacks};
 use lab::{Lab, Report};
 
 /// The stacks of every file in `samples`, folded.

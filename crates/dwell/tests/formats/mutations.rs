@@ -3,7 +3,7 @@
 use std::io;
 use std::panic::catch_unwind;
 
-use dwell_formats::{Input, NoSymbols, READERS, firefox, folded, speedscope};
+use dwell_formats::{Input, NoSymbols, READERS, WriteOptions, callgrind, firefox, folded, pprof, speedscope};
 use dwell_profile::{Id, MetricId};
 
 use crate::{samples, stocked};
@@ -44,13 +44,19 @@ fn mutate(bytes: &mut Vec<u8>, random: &mut fastrand::Rng) {
 fn read_and_write(bytes: &[u8]) -> bool {
     let Ok(mut input) = Input::new(bytes) else { return false };
     if dwell_perf_data::recognise(input.head()) {
-        return dwell_perf_data::read(&mut input, None, &mut |_, _| None).is_ok();
+        return dwell_perf_data::read(&mut input, None, &mut |_, _| None)
+            .map(|it| it.validate().unwrap())
+            .is_ok();
     }
     let Ok(profile) = dwell_formats::read(&mut input, &mut NoSymbols) else { return false };
-    let metric = MetricId::new(0);
+    let options @ WriteOptions { metric, .. } = WriteOptions { metric: MetricId::new(0), binary: None };
     folded::write(&profile, metric, io::sink()).unwrap();
     speedscope::write(&profile, metric, &mut io::sink()).unwrap();
     firefox::write(&profile, metric, &mut io::sink()).unwrap();
+    callgrind::write(&profile, options, &mut io::sink()).unwrap();
+    pprof::check(&profile, options)
+        .iter()
+        .for_each(|()| pprof::write(&profile, options, &mut io::sink()).unwrap());
     true
 }
 
@@ -79,7 +85,7 @@ fn every_reader_survives_changed_files() {
     };
     let covered: Vec<_> = files.iter().map(|(_, bytes)| reader_of(bytes)).collect();
     let others = READERS.iter().map(|reader| reader.name).filter(|name| !covered.contains(name));
-    // Those two are changed where their tools write them.
+    // The tests of those formats change their files.
     assert_eq!(others.collect::<Vec<_>>(), ["JFR", "gmon.out", "gperftools", "perf script", "pprof"]);
     files.iter().for_each(|(name, bytes)| assert_survives_mutation(name, bytes, 1500));
 }

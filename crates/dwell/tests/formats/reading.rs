@@ -12,7 +12,8 @@ fn every_format_with_stacks_gives_the_same_stacks() {
     for file in counted.into_iter().chain(["java.hprof.txt -m samples"]) {
         assert_eq!(folded(&lab, file), STACKS, "{file}");
     }
-    for file in ["sampled.speedscope.json", "evented.speedscope.json", "node.cpuprofile"] {
+    for file in ["sampled.speedscope.json", "evented.speedscope.json", "node.cpuprofile", "nested.cpuprofile"]
+    {
         assert_eq!(folded(&lab, file), STACKS.replace('\n', "000000\n"), "{file}");
         assert_eq!(lab.report(file).0["unit"], "ns");
     }

@@ -3,7 +3,8 @@
 use prost::Message;
 
 use crate::lab::{Lab, Setting};
-use crate::{Stacks, proto, read_damaged, stacks};
+use crate::mutations::assert_survives_mutation;
+use crate::{Stacks, proto, stacks};
 
 /// `main` calls `work`, into which `malloc` is inlined, and that calls `brk`.
 fn made_up(values: [[i64; 2]; 2]) -> proto::Profile {
@@ -76,7 +77,7 @@ fn a_cut_or_damaged_profile_is_refused_with_its_byte() {
     lab.assert_unreadable([&bytes[..], b"\x12\xff\xff\xff\xff\xff\x7f"].concat(), "has only 0");
     profile.location.pop();
     lab.assert_unreadable(profile.encode_to_vec(), "location 30 is used and not defined");
-    assert!(read_damaged(&bytes, 3000) > 2000);
+    assert_survives_mutation("pprof", &bytes, 3000);
 }
 
 #[test]
@@ -103,7 +104,7 @@ fn go_tool_pprof_agrees_on_what_go_and_dwell_write() {
     lab.record(Setting::Plain, "-q -- ./shares phases 0.03");
     lab.shell("./dwell export --format pprof -o out.pb.gz");
     assert_eq!(go_top(&lab, "-unit=ns out.pb.gz"), dwell_top(&lab, ""));
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fleet/programs/profiled.go");
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/programs/profiled.go");
     lab.shell(&format!("go build -o profiled '{source}' && ./profiled"));
     assert_eq!(dwell_top(&lab, "cpu.pb.gz"), go_top(&lab, "-unit=ns cpu.pb.gz"));
     lab.assert_path("cpu.pb.gz", "main.main;main.hot;main.mix", 0.7);

@@ -1,7 +1,8 @@
 //! The text of `perf script`.
 
 use crate::lab::Lab;
-use crate::{read_damaged, stacks};
+use crate::mutations::assert_survives_mutation;
+use crate::stacks;
 
 const TEXT: &str = "\
 # ========
@@ -74,7 +75,7 @@ fn cut_and_damaged_text_is_refused_with_its_line() {
         TEXT.replace("1100 main+", "xyz main+"),
         "line 6: a frame must begin with its address",
     );
-    assert!(read_damaged(TEXT.as_bytes(), 2000) > 200);
+    assert_survives_mutation("perf_script", TEXT.as_bytes(), 2000);
 }
 
 #[test]
@@ -100,4 +101,12 @@ fn every_choice_of_fields_gives_the_stacks_of_the_default() {
         assert_eq!(read(&format!("--no-inline {options}")), expected, "{options}");
     }
     assert_eq!(crate::pprof::dwell_top(&lab, "text"), read("-G"));
+}
+
+#[test]
+fn a_threads_name_may_look_like_a_time() {
+    let lab = Lab::new();
+    lab.write("text", "v 1.5: x  12  7.000001:     250000 cpu-clock:\n\t4005d0 f (/a)\n");
+    let report = lab.report("text --by thread");
+    assert_eq!((report.number("total"), &report.rows()[0]["name"]), (250_000.0, &"v 1.5: x (12)".into()));
 }

@@ -1,8 +1,9 @@
 //! The CPU and heap profiles of gperftools.
 
 use crate::lab::Lab;
+use crate::mutations::assert_survives_mutation;
 use crate::pprof::dwell_top;
-use crate::{read_damaged, stacks};
+use crate::stacks;
 
 const MAPS: &str =
     "build=/absent\n1000-2000 r-xp 00003000 fe:00 12   $build/my app\n2000-3000: /absent/libx.so (@10)\n";
@@ -28,7 +29,7 @@ fn cpu_profiles_of_every_word_size_and_order_read_alike() {
         let expected = [("my app+0x3000;libx.so+0x10", 50_000_000), ("0x9000;my app+0x3000", 20_000_000)];
         assert_eq!(lab.folded("cpu"), stacks(expected));
         lab.assert_unreadable(&bytes[..48], "byte 48: the file ends before its trailer");
-        assert!(read_damaged(&bytes, 300) > 50);
+        assert_survives_mutation("gperftools", &bytes, 300);
     }
 }
 
@@ -43,7 +44,7 @@ fn heap_profiles_are_scaled_only_if_sampled() {
     assert_eq!(lab.folded("sampled")["my app+0x3000"], 1619);
     lab.assert_unreadable(HEAP.split("\n1:").next().unwrap(), "line 2: the file ends after 2 of the 3");
     lab.assert_unreadable(HEAP.replace("1: 1024 [", "1: ["), "line 3: expected 4 numbers");
-    assert!(read_damaged((HEAP.to_owned() + MAPS).as_bytes(), 1000) > 300);
+    assert_survives_mutation("gperftools", (HEAP.to_owned() + MAPS).as_bytes(), 1000);
 }
 
 #[test]
@@ -60,7 +61,7 @@ fn fresh_profiles_get_their_names_from_the_binaries() {
     assert!(lab.report("cpu").0["notes"].to_string().contains("--binary"));
     lab.assert_path("cpu --binary moved", "main;compute", 0.9);
 
-    lab.build("cc -O2 -g", "../fleet/programs/hoard.c", "hoard");
+    lab.build("cc -O2 -g", "../formats/programs/hoard.c", "hoard");
     lab.shell("LD_PRELOAD=libtcmalloc.so.4 HEAPPROFILE=dump ./hoard");
     assert_eq!(dwell_top(&lab, "dump.0001.heap")["keep"], 1_000_000);
     assert_eq!(dwell_top(&lab, "dump.0001.heap -m alloc_space")["discard"], 150_000);

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::lab::Lab;
-use crate::{read_damaged, stacks};
+use crate::lab::{Lab, assert_refused};
+use crate::mutations::assert_survives_mutation;
+use crate::stacks;
 
 const SAMPLE: u32 = 9;
 const MMAP: u32 = 1;
@@ -74,7 +75,7 @@ fn records_apply_in_order_of_time_whether_or_not_compressed() {
     for records in [story(), compressed(&story().concat(), 13)] {
         lab.write("data", pipe(&records));
         assert_eq!(lab.folded("- -m cycles < data"), stacks(expected));
-        assert!(read_damaged(&pipe(&records), 400) > 130);
+        assert_survives_mutation("perf_data", &pipe(&records), 400);
     }
 }
 
@@ -132,13 +133,17 @@ fn fresh_recordings_agree_with_perf_and_have_whole_stacks() {
             );
         }
         assert_eq!(events.len(), 2);
-        lab.assert_path(&format!("perf.data --focus churn --process {program}"), "main;compute;churn", 0.95);
+        lab.assert_path(
+            &format!("perf.data --focus churn --process {program}"),
+            "main;compute;burn;churn",
+            0.95,
+        );
         lab.assert_path("perf.data --focus __x64_sys_getrandom", "getrandom", 0.95);
         assert_eq!(lab.folded("- < perf.data"), lab.folded("perf.data"));
     }
     let bytes = lab.read("perf.data");
     lab.assert_unreadable(&bytes[..bytes.len() - 1], "it is cut short or damaged");
-    assert!(read_damaged(&bytes, 150) >= 50);
+    assert_survives_mutation("perf_data", &bytes, 150);
 }
 
 #[test]
@@ -167,4 +172,15 @@ fn a_rebuilt_binary_is_never_used_and_perfs_copy_is() {
     assert!(lab.report("perf.data --by module").share("stacks") > 0.5);
     lab.assert_path("perf.data --binary saved", "huge_frame", 0.5);
     assert!(lab.shell("HOME=$PWD ./dwell report perf.data").contains("huge_frame"));
+}
+
+#[test]
+#[ignore = "needs perf"]
+fn a_folder_from_several_writing_threads_is_one_recording() {
+    let lab = Lab::with("shares");
+    lab.perf("-e cpu-clock:u --threads -z --call-graph dwarf -- ./shares pair 0.05");
+    let (report, expected) = (lab.report("perf.data"), &perf_top(&lab)["cpu-clock:u"]);
+    assert_eq!(report.number("total"), expected.values().sum::<f64>());
+    lab.assert_path("perf.data --focus left", "start_thread;left", 0.95);
+    assert_refused(&lab.dwell("report perf.data/data"), "name the folder");
 }
