@@ -8,7 +8,7 @@ use dwell_profile::{MemorySnapshot, Run, last_component};
 use dwell_record::clock::{self, MICROSECOND, MILLISECOND, SECOND};
 use dwell_record::{Binaries, Error, Invocation, Pending, Program, Progress, Recording};
 use dwell_runtime::heap::{LANES, Segment};
-use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 
 use crate::census::{Census, Sizes};
@@ -207,8 +207,8 @@ impl Session {
         if !self.ledger.overwritten {
             self.ledger.round(self.now());
         }
-        if let (None, Ok(usage)) = (self.most_anonymous, getrusage(UsageWho::RUSAGE_CHILDREN)) {
-            let resident = usage.max_rss().cast_unsigned() << 10;
+        if self.most_anonymous.is_none() {
+            let resident = program.most_resident;
             let snapshot = Some(MemorySnapshot { time: self.now(), resident, mapped: 0, live: Vec::new() });
             self.output.send(Update { nodes: Vec::new(), snapshot, totals: None });
         }

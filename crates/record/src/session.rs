@@ -5,11 +5,10 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use dwell_profile::file::Writer;
 use dwell_profile::{Exit, Metric, Profile, Run, Unit};
-use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
-use nix::sys::time::TimeValLike;
 
-use crate::clock::{self, MICROSECOND, MILLISECOND, SECOND};
+use crate::clock::{self, MILLISECOND, SECOND};
 use crate::output::{Batch, Output, Pending};
 use crate::procfs::{self, Task};
 use crate::samplers::{Event, Samplers};
@@ -240,13 +239,8 @@ impl Session {
         self.drain();
         self.watcher.sweep(&mut self.tracker, &mut self.samplers);
         self.tracker.settle(true);
-        if self.unbroken
-            && program.exit.is_some()
-            && let Ok(usage) = getrusage(UsageWho::RUSAGE_CHILDREN)
-        {
-            let total =
-                (usage.user_time() + usage.system_time()).num_microseconds().cast_unsigned() * MICROSECOND;
-            self.tracker.reconcile(total, clock::now());
+        if self.unbroken && program.exit.is_some() {
+            self.tracker.reconcile(program.reaped_cpu(), clock::now());
         }
         let outlived = self.tracker.live_threads().next().filter(|_| program.exit.is_some());
         let outlived = outlived.map(|Task { pid, .. }| {

@@ -12,10 +12,9 @@ use dwell_profile::Exit;
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::signal::SigSet;
-use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::{AccessFlags, ForkResult, access, fork};
 
-use crate::{Error, procfs};
+use crate::Error;
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -145,7 +144,13 @@ pub fn ended_child() -> Option<(u32, Exit)> {
     }
 }
 
-pub fn reap(pid: u32) {
-    // A real-time signal as the cause makes the library report an error, after the child is reaped.
-    _ = waitpid(procfs::pid(pid), Some(WaitPidFlag::__WALL));
+/// Collects a child that has ended, and returns the most bytes that it or one of its children had resident.
+pub fn reap(pid: u32) -> u64 {
+    // SAFETY: a zeroed `rusage` is valid, and the status may be null.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::wait4(pid.cast_signed(), std::ptr::null_mut(), libc::__WALL, &mut usage);
+        usage
+    };
+    usage.ru_maxrss.cast_unsigned() << 10
 }

@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use dwell_profile::Exit;
+use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{Signal, kill};
+use nix::sys::time::TimeValLike;
 
 use super::launch::{self, Held, Invocation};
 use super::signals::{self, Signals};
@@ -25,6 +27,10 @@ pub struct Program {
     pub path: Option<PathBuf>,
     /// How it ended, once it is reaped.
     pub exit: Option<Exit>,
+    /// The most bytes that one of the reaped processes had resident.
+    pub most_resident: u64,
+    /// The CPU time of children that dwell's process had before, as under `cargo dwell` or `make; exec dwell`.
+    earlier_cpu: u64,
     held: Option<Held>,
 }
 
@@ -45,6 +51,8 @@ impl Program {
                     command: Task::main(pid).command_line(),
                     path: None,
                     exit: None,
+                    most_resident: 0,
+                    earlier_cpu: 0,
                     held: None,
                 })
             }
@@ -65,6 +73,8 @@ impl Program {
             command: shown(invocation.words),
             path: Some(path),
             exit: None,
+            most_resident: 0,
+            earlier_cpu: children_cpu(),
             held: Some(held),
         })
     }
@@ -103,9 +113,14 @@ impl Program {
     pub fn reap(&mut self, mut last_look: impl FnMut(u32)) {
         while let Some((pid, exit)) = launch::ended_child().filter(|_| self.is_launched()) {
             last_look(pid);
-            launch::reap(pid);
+            self.most_resident = self.most_resident.max(launch::reap(pid));
             self.exit = self.exit.or((pid == self.pid).then_some(exit));
         }
+    }
+
+    /// The nanoseconds of CPU time that the reaped processes have used, with their children.
+    pub fn reaped_cpu(&self) -> u64 {
+        children_cpu() - self.earlier_cpu
     }
 
     /// Sees to it that the program gets a terminating signal exactly once.
@@ -125,6 +140,11 @@ impl Program {
             }
         }
     }
+}
+
+fn children_cpu() -> u64 {
+    let time = getrusage(UsageWho::RUSAGE_CHILDREN).map(|usage| usage.user_time() + usage.system_time());
+    time.map_or(0, |time| time.num_nanoseconds().cast_unsigned())
 }
 
 fn shown(words: &[OsString]) -> Vec<String> {
