@@ -1,8 +1,8 @@
 //! What an imported or counted profile may be without, and a view or a filter may need.
 
-use dwell_profile::{Activity, Profile};
+use dwell_profile::{Activity, Metric, Profile};
 
-use crate::Error;
+use crate::{Error, names};
 
 /// A kind of data that not every profile has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,4 +71,21 @@ impl Data {
             Self::Threads | Self::Processes | Self::Modules => "",
         }
     }
+}
+
+/// The error for a metric that the profile does not have.
+pub(crate) fn metric(profile: &Profile, wanted: &str) -> Error {
+    let present = profile.metrics.iter().map(|metric| metric.name.as_str());
+    let command = match wanted {
+        Metric::WALL | Metric::CPU => "dwell record",
+        Metric::PEAK_BYTES | Metric::LEAKED_BYTES | Metric::MAPPED_BYTES => "dwell heap",
+        Metric::ALLOC_BYTES | Metric::ALLOC_COUNT | Metric::TEMPORARY_COUNT => "dwell heap",
+        Metric::INSTRUCTIONS | Metric::CALLS => "dwell count",
+        "i1-misses" | "d1-misses" | "ll-misses" | "branch-misses" | "estimated-cycles" => {
+            "dwell count --cache"
+        }
+        "cycles" | "cache-misses" | "page-faults" | "context-switches" => "dwell record --event",
+        _ => return names::no_match("metric", wanted, present),
+    };
+    Error::OtherMetric { wanted: wanted.to_owned(), present: present.collect::<Vec<_>>().join(", "), command }
 }

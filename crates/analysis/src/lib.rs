@@ -49,6 +49,16 @@ pub enum Error {
         /// The most similar names that exist.
         nearest: Vec<String>,
     },
+    /// The metric is one that another command measures.
+    #[error("this profile has no `{wanted}`, only {present}; `{command}` measures that")]
+    OtherMetric {
+        /// The name as given.
+        wanted: String,
+        /// The profile's metrics.
+        present: String,
+        /// The command whose profiles have it.
+        command: &'static str,
+    },
     /// A name given by the user matches several things, where one is needed.
     #[error("`{wanted}` matches {count} {kind}s; name one of them")]
     Ambiguous {

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use crate::arcs::{self, Arcs};
 use crate::report::{Row, Subject};
-use crate::{Error, Share, Weight, names};
+use crate::{Error, Share, Weight, lacks};
 
 /// A profile seen through one metric.
 pub struct Measure<'p> {
@@ -70,8 +70,7 @@ impl<'p> Measure<'p> {
     /// Sums the metric of this name, or the profile's default.
     pub fn named(profile: &'p Profile, name: Option<&str>) -> Result<Self, Error> {
         let Some(name) = name else { return Ok(Self::new(profile, MetricId::new(0))) };
-        let known = profile.metrics.iter().map(|metric| metric.name.as_str());
-        let metric = profile.metric(name).ok_or_else(|| names::no_match("metric", name, known))?;
+        let metric = profile.metric(name).ok_or_else(|| lacks::metric(profile, name))?;
         Ok(Self::new(profile, metric))
     }
 

@@ -188,6 +188,9 @@ impl Report {
         {
             gaps.push(Gap::general(RETURNING_CALLS));
         }
+        if by == GroupBy::Line {
+            gaps.extend(module_without_lines(measure, &groups));
+        }
         Self {
             by,
             metric: measure.metric().clone(),
@@ -282,6 +285,23 @@ fn group<'p>(measure: &Measure<'p>, by: &GroupBy) -> Vec<(Key<'p>, Residency)> {
             sums.into_iter().map(|(label, own)| (label, Residency { own, inclusive: own })).collect()
         }
     }
+}
+
+/// Names the module that has the most self cost in rows of whole functions, where rows of lines were asked for.
+fn module_without_lines(measure: &Measure, groups: &[(Key, Residency)]) -> Option<Gap> {
+    /// Below this share, a library without debug data is the usual state of things.
+    const NOTABLE_SHARE: f64 = 0.1;
+    let mut sums = BTreeMap::<_, Weight>::new();
+    for &(key, cost) in groups {
+        if let Key::Function(id) = key {
+            *sums.entry(measure.profile.module_name(id)).or_default() += cost.own;
+        }
+    }
+    // The kernel, generated code and markers have no build to repeat.
+    sums.retain(|name, _| !name.is_empty() && !name.starts_with('['));
+    let (name, own) = sums.into_iter().max_by_key(|(_, own)| own.value)?;
+    let text = format!("{name} has no line data, so its rows are whole functions; build it with -g.");
+    (own.fraction_of(measure.total) >= NOTABLE_SHARE).then(|| Gap::general(text))
 }
 
 /// Groups by something that each sample has exactly one of.

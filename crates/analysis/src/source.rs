@@ -62,6 +62,17 @@ impl Sources {
 
     /// Says which files are withheld or doubtful, and why.
     pub fn gaps(&self, profile: &Profile) -> Vec<Gap> {
+        self.gaps_among(profile, |_| true)
+    }
+
+    /// The same for a view of a whole program. If the recording found some source, the files that it did not
+    /// find are taken for the system's libraries, whose source few people have, and are not mentioned.
+    pub fn own_gaps(&self, profile: &Profile) -> Vec<Gap> {
+        let has_some = self.0.values().any(|source| matches!(source, Source::Verified(_)));
+        self.gaps_among(profile, |file| !has_some || file.hash.is_some())
+    }
+
+    fn gaps_among(&self, profile: &Profile, matters: impl Fn(&File) -> bool) -> Vec<Gap> {
         let mut by_cause = std::collections::BTreeMap::<_, Vec<_>>::new();
         for (&id, source) in &self.0 {
             let cause = match source {
@@ -73,6 +84,7 @@ impl Sources {
                 Source::NewerThanBinary => {
                     "changed after the binary was built, so not shown; rebuild, or insist with --source-dir"
                 }
+                Source::Missing if !matters(&profile.files[id]) => continue,
                 Source::Missing => "not found; name the folder with --source-dir",
             };
             by_cause.entry(cause).or_default().push(profile.files[id].name());

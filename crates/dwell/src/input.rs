@@ -30,6 +30,15 @@ impl Input {
     pub fn load(&self) -> Result<Profile> {
         self.selection.load(&self.file)
     }
+
+    /// The same for a view of one function, whose name other tools take in the place of the file.
+    pub fn load_for(&self, function: Option<&str>) -> Result<Profile> {
+        let word = self.file.to_string_lossy();
+        if function.is_none() && word != "-" && !word.contains(['/', '.']) && !self.file.exists() {
+            bail!("there is no file {word}; for a function, write `-f {word}`");
+        }
+        self.load()
+    }
 }
 
 /// The metric and the filters.

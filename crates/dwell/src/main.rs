@@ -9,6 +9,7 @@ mod input;
 mod output;
 mod recording;
 mod source;
+mod tips;
 
 use std::io;
 use std::process::ExitCode;
@@ -37,7 +38,8 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    Cli::parse().command.run().unwrap_or_else(|error| {
+    let cli = Cli::try_parse().unwrap_or_else(|error| tips::add(error).exit());
+    cli.command.run().unwrap_or_else(|error| {
         // A reader such as `head` has seen all that it wants.
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;

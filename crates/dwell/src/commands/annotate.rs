@@ -60,7 +60,7 @@ pub fn run(args: &Args) -> Result<()> {
         let (profile, function) = code::of_binary(path, wanted)?;
         return show(args, &Measure::named(&profile, None)?, function, &[&profile.code[0]], None);
     }
-    let mut profile = args.input.load()?;
+    let mut profile = args.input.load_for(args.function.as_deref())?;
     let measure = args.input.selection.measure(&profile)?;
     let function = annotate::choose(&measure, args.function.as_deref())?;
     let addresses = if args.source { Vec::new() } else { annotate::addresses(&measure, function) };

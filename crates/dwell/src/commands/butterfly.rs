@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let profile = args.input.load()?;
+    let profile = args.input.load_for(args.function.as_deref())?;
     let measure = args.input.selection.measure(&profile)?;
     let butterfly = Butterfly::new(&measure, &Focus::find(&measure, args.function.as_deref())?)?;
     if args.json {

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Arg;
+use clap::builder::{TypedValueParser, UnknownArgumentValueParser};
 
 use super::{count, heap, record};
 use crate::cargo::{self, Build};
@@ -64,7 +65,10 @@ struct Built<T: clap::Args> {
 fn for_a_built_program(argument: Arg) -> Arg {
     match argument.get_id().as_str() {
         // There is nothing to attach to, and `-p` is Cargo's.
-        "pid" => argument.short(None).hide(true).conflicts_with("Build"),
+        "pid" => {
+            let tip = UnknownArgumentValueParser::suggest("`dwell record -p PID` joins a running process");
+            argument.short(None).hide(true).value_parser(tip.map(|_| 0u32))
+        }
         "command" => {
             let argument = argument.trailing_var_arg(false).last(true).value_hint(clap::ValueHint::AnyPath);
             argument.value_name("ARGUMENTS").help("The program's arguments")

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use dwell_analysis::diff::DiffTree;
 use dwell_analysis::tree::CallTree;
 use dwell_render::flame;
@@ -12,6 +12,8 @@ use crate::input::{self, Input};
 use crate::output;
 
 const VIEW: &str = "a flame graph";
+/// Endings under which no viewer would open an SVG.
+const OTHER_PICTURES: [&str; 6] = ["png", "jpg", "jpeg", "gif", "pdf", "webp"];
 
 /// Draw a flame graph as an SVG with zoom and search
 #[derive(clap::Args)]
@@ -35,6 +37,11 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    if let Some(ending) =
+        args.output.extension().filter(|ending| OTHER_PICTURES.iter().any(|it| ending == it))
+    {
+        bail!("cannot write a flame graph as .{}; use .svg, or `dwell view` for a page", ending.display());
+    }
     let Input { file, selection } = &args.input;
     let Some(old) = &args.diff else {
         let profile = args.input.load()?;

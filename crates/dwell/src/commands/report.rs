@@ -68,7 +68,7 @@ pub fn run(args: &Args) -> Result<()> {
     let has_calls = report.rows.iter().any(|row| row.calls.is_some());
     ensure!(
         sort != SortBy::Calls || has_calls,
-        "--sort calls needs rows of functions whose calls were counted"
+        "--sort calls needs rows of functions whose calls were counted, as by `dwell count`"
     );
     if args.json {
         output::write_data(None, |output| json::report(&profile.run, &report, output))

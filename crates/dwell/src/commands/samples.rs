@@ -32,7 +32,7 @@ pub fn run(args: &Args) -> Result<()> {
     let measure = args.input.selection.stacks(&profile, "drawing samples")?;
     let draw = Draw::new(&measure, args.count as usize, args.seed)?;
     let sources = args.source.load(&profile, draw.files(&profile));
-    let gaps = [measure.gaps(), sources.gaps(&profile)].concat();
+    let gaps = [measure.gaps(), sources.own_gaps(&profile)].concat();
     if args.json {
         return output::write_data(None, |output| json::samples(&measure, &draw, &sources, &gaps, output));
     }

@@ -47,7 +47,7 @@ pub fn run(args: &Args) -> Result<()> {
             .with_context(|| format!("cannot compare with {}", path.display()))?;
     }
     let sources = (!args.no_source).then(|| args.sources.load(&profile, page.files()));
-    let gaps = sources.as_ref().map(|sources| sources.gaps(&profile)).unwrap_or_default();
+    let gaps = sources.as_ref().map(|sources| sources.own_gaps(&profile)).unwrap_or_default();
     output::write_picture(&args.output, &gaps, |output| page.write(sources.as_ref(), output))?;
     let quoted = sources.map_or(0, |sources| page.files().filter(|&id| sources.lines(id).is_some()).count());
     if quoted > 0 {

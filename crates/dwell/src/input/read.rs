@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -30,6 +31,13 @@ fn open(path: &Path, binaries: &[PathBuf]) -> Result<Profile> {
         return import(binaries, |naming| perf_data(naming, |find| dwell_perf_data::read_folder(path, find)));
     }
     let file = File::open(path)?;
+    let mut magic = object::elf::ELFMAG.map(|_| 0);
+    if file.read_exact_at(&mut magic, 0).is_ok() && magic == object::elf::ELFMAG {
+        bail!(
+            "it is a program; record it with `dwell record -- {}`",
+            Path::new(".").join(path.strip_prefix(".").unwrap_or(path)).display()
+        );
+    }
     decode(&file, file.metadata()?.is_file().then_some(&file), binaries)
 }
 

@@ -6,5 +6,6 @@ mod docs;
 #[allow(dead_code, reason = "other tests use the rest")]
 mod lab;
 mod manual;
+mod mistakes;
 mod recording;
 mod stored;
