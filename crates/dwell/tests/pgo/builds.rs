@@ -71,9 +71,7 @@ fn every_candidate_builds_and_runs_with_gcc_and_clang() {
         let tried = result["tried"].as_array().unwrap();
         assert!(tried.len() == 5 && tried.iter().all(|it| it["error"].is_null()), "{result}");
         assert_eq!(result["kept"], "pgo+bolt");
-        let calls = project
-            .shell("awk '$5 == \"counted\" { calls += $8 } END { print calls }' dwell-pgo/dwell.fdata");
-        assert_eq!(calls.trim(), CALLS.to_string());
+        assert_eq!(project.calls_in_bolts_profile(), CALLS);
     }
 }
 

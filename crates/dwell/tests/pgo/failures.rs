@@ -1,25 +1,10 @@
 //! A step that does nothing is a failure, and a failure leaves the tree as it was.
 
-use std::process::Stdio;
-use std::time::{Duration, Instant};
-
-use crate::{BUILD, CALLS, Project};
-
-/// The name, time and content of each file that a build reads or writes.
-fn listing(project: &Project) -> String {
-    project.shell("cksum app *.c *.o *.so && ls -l --full-time app *.c *.o *.so")
-}
-
-fn built() -> (Project, String) {
-    let project = Project::new("cc");
-    project.shell(&format!("MORE=-g; {BUILD}"));
-    let before = listing(&project);
-    (project, before)
-}
+use crate::{CALLS, Project};
 
 #[test]
 fn each_step_that_fails_or_does_nothing_is_named_and_undone() {
-    let (project, before) = built();
+    let (project, before) = Project::built();
     let in_cache = "$CC -O2 -c library.c && cat first > app";
     for (arguments, cause) in [
         (&["--build", "rm app app.o; echo no luck; false"][..], "\n  no luck"),
@@ -43,39 +28,8 @@ fn each_step_that_fails_or_does_nothing_is_named_and_undone() {
         ),
     ] {
         project.refuses(arguments, cause);
-        assert_eq!(listing(&project), before, "{arguments:?}");
+        assert_eq!(project.listing(), before, "{arguments:?}");
         assert!(!project.path("dwell-pgo").exists());
-    }
-}
-
-#[test]
-fn ctrl_c_ends_the_daemon_and_brings_the_earlier_build_back() {
-    let (project, before) = built();
-    project.shell("mkfifo in out");
-    let training = ["--serve", "./app serve", "--ready", "test -s pid", "--train", "touch waiting; sleep 60"];
-    // This build makes one more product as it is told to end.
-    let build = "trap 'cp /bin/true library.o; exit' TERM; echo $$ > pid; touch waiting; sleep 60 & wait";
-    for (signal, arguments) in [(libc::SIGINT, &training[..]), (libc::SIGTERM, &["--build", build])] {
-        project.shell("rm -f pid waiting");
-        let mut command = project.pgo(arguments);
-        // SAFETY: `signal` may be called after a fork. The tests may have been started with SIGINT ignored.
-        unsafe {
-            std::os::unix::process::CommandExt::pre_exec(&mut command, || {
-                libc::signal(libc::SIGINT, libc::SIG_DFL);
-                Ok(())
-            })
-        };
-        let mut dwell = command.stderr(Stdio::null()).spawn().unwrap();
-        let began = Instant::now();
-        while !project.path("waiting").exists() {
-            assert!(began.elapsed() < Duration::from_secs(60));
-            std::thread::sleep(Duration::from_millis(20));
-        }
-        project.refuses(&[], "another `dwell pgo` is at work");
-        project.shell(&format!("kill -{signal} {}", dwell.id()));
-        assert_eq!(dwell.wait().unwrap().code(), Some(130));
-        assert!(project.daemon_is_gone());
-        assert_eq!(listing(&project), before);
     }
 }
 
@@ -106,6 +60,7 @@ fn a_failed_run_resumes_unless_its_sources_changed() {
 fn wrong_options_are_refused_before_any_build() {
     let project = Project::new("cc");
     project.refuses(&["--serve", "./app serve"], "--serve needs --ready");
+    project.refuses(&["--via=count", "--deploy=true", "--stop=true"], "give --serve in place of --deploy");
     project.refuses(&["--figure", "("], "--figure");
     project.refuses(&["--spool", "."], "holds other files");
     project.refuses(&["use"], "holds no profile");

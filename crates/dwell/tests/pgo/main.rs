@@ -3,8 +3,11 @@
 //! Verdicts come from figures that the tests print, never from times.
 
 mod builds;
-mod counts;
+mod counted;
+mod daemons;
+mod endings;
 mod failures;
+mod kills;
 mod steps;
 
 use std::fs;
@@ -37,6 +40,19 @@ impl Project {
         let options = format!("build = '{BUILD}'\nartifact = 'app'\ntrain = './app {CALLS}'\nruns = 2");
         project.write("dwell.toml", &format!("[pgo]\n{options}\n"));
         project
+    }
+
+    /// One that has been built with flags of its own, and its listing.
+    fn built() -> (Self, String) {
+        let project = Self::new("cc");
+        project.shell(&format!("MORE=-g; {BUILD}"));
+        let listing = project.listing();
+        (project, listing)
+    }
+
+    /// The name, time and content of each file that a build reads or writes.
+    fn listing(&self) -> String {
+        self.shell("cksum app *.c *.o *.so && ls -l --full-time app *.c *.o *.so")
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -104,13 +120,18 @@ impl Project {
         self.has_count(calls) && self.has_count(2 * calls)
     }
 
+    fn calls_in_bolts_profile(&self) -> u64 {
+        let sum = "awk '$5 == \"counted\" { calls += $8 } END { print calls }' dwell-pgo/dwell.fdata";
+        self.shell(sum).trim().parse().unwrap()
+    }
+
     fn builds(&self) -> usize {
         self.read("builds.log").len()
     }
 
     /// Whether the process in the file `pid` is gone.
     fn daemon_is_gone(&self) -> bool {
-        !Path::new("/proc").join(self.shell("cat pid").trim()).exists()
+        !Path::new("/proc").join(self.shell("cat pid").trim()).join("exe").exists()
     }
 }
 

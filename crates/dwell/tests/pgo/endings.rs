@@ -1,6 +1,6 @@
-//! Counts arrive however a program ends, and from a daemon that never does.
+//! Counts arrive however a program ends.
 
-use crate::{CALLS, Project, request};
+use crate::{CALLS, Project};
 
 fn every_ending_counts(compiler: &'static str) {
     let project = Project::new(compiler);
@@ -51,37 +51,4 @@ fn a_library_counts_when_a_plain_program_loads_and_unloads_it() {
         &format!("./host './a plugin.so' {CALLS}"),
     ]);
     assert!(project.has_count(CALLS));
-}
-
-fn a_daemon_counts_after_its_warm_up(compiler: &'static str) {
-    let project = Project::new(compiler);
-    project.shell("mkfifo in out");
-    let daemon = ["--serve", "rm -f pid; ./app serve", "--ready", "sleep 0.1; test -s pid"];
-    let work = ["--warmup", &request(500), "--train", &request(CALLS), "--verify", &request(250)];
-    let result = project.json(&[&daemon[..], &work, &["--figure", r"(\d+) requests"]].concat());
-    assert!(project.has_calls(CALLS) && project.daemon_is_gone(), "{result}");
-    assert_eq!([&result["verdict"], &result["kept"]], ["same", "baseline"]);
-    assert_eq!(result["after"].as_f64().unwrap().round(), 250.0);
-}
-
-#[test]
-fn a_daemon_counts_after_its_warm_up_with_the_c_compiler() {
-    a_daemon_counts_after_its_warm_up("cc");
-}
-
-#[test]
-#[ignore = "needs clang-19"]
-fn a_daemon_counts_after_its_warm_up_with_clang() {
-    a_daemon_counts_after_its_warm_up("clang-19");
-}
-
-#[test]
-fn a_deployed_daemon_is_trained_and_left_with_the_build_that_stays() {
-    let project = Project::new("cc");
-    project.shell("mkfifo in out");
-    let deploy = "rm -f pid ../installed; cp $DWELL_ARTIFACT ../installed; env -i ../installed serve";
-    let hooks = ["--deploy", deploy, "--ready", "test -s pid", "--stop", "kill -9 $(cat pid)"];
-    project.json(&[&hooks[..], &["--train", &request(CALLS)]].concat());
-    assert!(project.has_calls(CALLS) && project.daemon_is_gone());
-    assert!(project.read("../installed") == project.read("app"));
 }
