@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
+use nix::sys::statvfs::statvfs;
 use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
 
@@ -121,7 +122,11 @@ impl Spool {
     /// Has every process write its counts, and waits until all have, even those that just died.
     pub fn dump(&self, runner: &mut Runner) -> Result<Answers> {
         let [resets, dumps] = self.request();
-        self.ask([resets, dumps + 1], runner)
+        let answers = self.ask([resets, dumps + 1], runner)?;
+        // The runtimes do not all say when they could not write.
+        let is_full = statvfs(&self.path).is_ok_and(|disk| disk.blocks() > 0 && disk.blocks_free() == 0);
+        ensure!(!is_full, "counts were lost: the disk of {} is full; give --spool", self.path.display());
+        Ok(answers)
     }
 
     /// The folders that hold counts since the last reset.

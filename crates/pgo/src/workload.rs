@@ -5,13 +5,15 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use nix::sys::signal::Signal;
 
 use crate::process::{Child, GRACE, Runner, Task, fatal_signal};
 use crate::{Interrupted, Settings};
 
 const LOG: &str = "workload";
+/// A shell's status for a command that does not exist.
+const NOT_FOUND: i32 = 127;
 
 pub struct Workloads<'a> {
     pub runner: Runner,
@@ -73,23 +75,30 @@ impl<'a> Workloads<'a> {
         if let Some(serve) = serve {
             self.server = Some(self.runner.start("serve", self.with_artifact(serve))?);
         }
-        let Some(ready) = &self.settings.ready else { return Ok(()) };
+        self.settings.ready.as_ref().map_or(Ok(()), |ready| self.await_readiness(ready))
+    }
+
+    fn await_readiness(&mut self, ready: &str) -> Result<()> {
         let (limit, began) = (self.settings.ready_within()?, Instant::now());
-        loop {
-            let probe = self.runner.start("ready", self.task(ready))?;
-            self.runner
-                .wait(limit.saturating_sub(began.elapsed()), |runner| Ok(runner.ending(&probe).is_some()))?;
-            ensure!(!has_died(self.server.as_ref(), &self.runner), "the daemon has died");
-            if self.runner.ending(&probe).is_some_and(|status| status.success()) {
-                return Ok(());
+        let late = format!(
+            "`{ready}` did not succeed within {}; see --ready-timeout",
+            humantime::format_duration(limit)
+        );
+        let mut refusal = None;
+        while began.elapsed() < limit {
+            let (probe, server) = (self.runner.start("ready", self.task(ready))?, self.server.as_ref());
+            let left = limit.saturating_sub(began.elapsed());
+            self.runner.wait(left, |it| Ok(it.ending(&probe).is_some() || has_died(server, it)))?;
+            ensure!(!has_died(server, &self.runner), "the daemon has died");
+            match self.runner.ending(&probe) {
+                Some(status) if status.success() => return Ok(()),
+                Some(status) if status.code() == Some(NOT_FOUND) => return Err(probe.failure(status)),
+                Some(status) => refusal = Some(probe.failure(status)),
+                None => {}
             }
-            let limit_text = humantime::format_duration(limit);
-            ensure!(
-                began.elapsed() < limit,
-                "`{ready}` did not succeed within {limit_text}; see --ready-timeout"
-            );
             self.runner.tick()?;
         }
+        Err(refusal.map_or_else(|| anyhow!("{late}"), |refusal| refusal.context(late.clone())))
     }
 
     pub fn warm_up(&mut self) -> Result<()> {
@@ -115,12 +124,16 @@ impl<'a> Workloads<'a> {
 
     /// Trains under `dwell count`, which writes `profile`. With a daemon, it is the daemon that is counted.
     pub fn count(&mut self, train: &str, profile: &Path) -> Result<()> {
-        let serve = self.settings.serve.as_ref().map(|serve| Task::counted_daemon(serve, profile));
+        let started = profile.with_extension("started");
+        _ = fs::remove_file(&started);
+        let serve = self.settings.serve.as_ref().map(|serve| Task::counted_daemon(serve, profile, &started));
         self.serving_by(serve, |it| {
             it.warm_up()?;
             let Some(counter) = it.server.clone() else {
                 return it.attend(it.with_artifact(Task::counted(train, profile)).without_stdout());
             };
+            it.runner
+                .wait(Duration::MAX, |runner| Ok(started.exists() || runner.ending(&counter).is_some()))?;
             it.runner.signal(&counter, Signal::SIGUSR1)?;
             it.run(train)?;
             // The first signal ends the counter's shell, and a later one its wait for the daemon.

@@ -21,6 +21,7 @@ fn each_step_that_fails_or_does_nothing_is_named_and_undone() {
         (&["--check", "echo wrong sum; false"], "the pgo build fails its check"),
         (&["--serve", "sleep 0.1; exit 3", "--ready", "true", "--train", "./app 1; sleep 2"], "status 3"),
         (&["--figure", "rate: (.*)"], "nothing matches --figure"),
+        (&["--serve", "sleep 60", "--ready", "pign"], "not found"),
         (&["--serve", "echo port is taken; false", "--ready", "false"], "\n  port is taken"),
         (
             &["--serve", "sleep 60", "--ready", "false", "--ready-timeout=100ms"],

@@ -14,7 +14,8 @@ const SHELL: &str = "/bin/sh";
 /// So much of a failing command's output is shown.
 const TAIL_BYTES: u64 = 4 << 10;
 /// `dwell count` ends with its command, which a daemon that puts itself in the background must not do.
-const THEN_STAY: &str = r#"/bin/sh -c "$0" && exec sleep 2147483647"#;
+/// It does not heed SIGUSR1 before it has started the command, which therefore says so with a file.
+const AROUND_DAEMON: &str = r#": > "$1" && /bin/sh -c "$0" && exec sleep 2147483647"#;
 
 /// A command, with how it is to be run.
 pub struct Task {
@@ -34,9 +35,11 @@ impl Task {
         Self::run_by(counter(profile), &["--", SHELL, "-c"], text)
     }
 
-    /// Runs under a `dwell count` that starts counting at SIGUSR1, and goes on until SIGTERM.
-    pub fn counted_daemon(text: &str, profile: &Path) -> Self {
-        Self::run_by(counter(profile), &["--paused", "--", SHELL, "-c", THEN_STAY], text)
+    /// Runs under a `dwell count` that takes SIGUSR1 to begin once `started` exists, and SIGTERM to end.
+    pub fn counted_daemon(text: &str, profile: &Path, started: &Path) -> Self {
+        let mut task = Self::run_by(counter(profile), &["--paused", "--", SHELL, "-c", AROUND_DAEMON], text);
+        task.command.arg(started);
+        task
     }
 
     fn run_by(mut command: Command, arguments: &[&str], text: &str) -> Self {
