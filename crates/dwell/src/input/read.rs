@@ -31,8 +31,8 @@ fn open(path: &Path, binaries: &[PathBuf]) -> Result<Profile> {
         return import(binaries, |naming| perf_data(naming, |find| dwell_perf_data::read_folder(path, find)));
     }
     let file = File::open(path)?;
-    let mut magic = object::elf::ELFMAG.map(|_| 0);
-    if file.read_exact_at(&mut magic, 0).is_ok() && magic == object::elf::ELFMAG {
+    let mut magic = [0; 4];
+    if file.read_exact_at(&mut magic, 0).is_ok() && magic == *b"\x7fELF" {
         bail!(
             "it is a program; record it with `dwell record -- {}`",
             Path::new(".").join(path.strip_prefix(".").unwrap_or(path)).display()
