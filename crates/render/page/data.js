@@ -137,6 +137,7 @@
  * @property {number[]} starts Where each one's holders begin, and where the last one's end.
  * @property {Int32Array} stack A position in the tree's `leaves`, for each holder.
  * @property {Float64Array} bytes
+ * @property {Int32Array} sites For each of the `leaves`, the function that is charged for its memory.
  */
 
 /**
@@ -298,6 +299,7 @@ export async function unpack(packedTables, packedColumns) {
     starts: read.starts(),
     stack: read.ids(),
     bytes: read.numbers(),
+    sites: read.ids(),
   };
   return { ...tables, ...calls, frames, tree, samples, memory, span: accumulateTimes(samples) };
 }

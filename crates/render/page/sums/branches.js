@@ -47,6 +47,20 @@ export class Grower {
   }
 
   /**
+   * The first branches of an inverted tree in which each stack ends at one of its functions.
+   * @param {Measure} measure
+   * @param {Int32Array} ends That function, for each stack.
+   */
+  endingAt(measure, ends) {
+    const { caller, functionOf } = this;
+    const cursors = this.callers(measure, -1, new Int32Array(0));
+    for (let at = 0; at < cursors.length; at += 2) {
+      while (functionOf[cursors[at]] !== ends[cursors[at + 1]]) cursors[at] = caller[cursors[at]];
+    }
+    return this.split(measure, true, this.root(measure, true), cursors);
+  }
+
+  /**
    * @param {Measure} measure
    * @param {boolean} inverted
    * @param {Branch | null} parent

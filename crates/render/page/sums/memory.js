@@ -1,4 +1,4 @@
-// Memory over time under a filter, by the function that allocated it.
+// Memory over time under a filter, by the function that is charged for it.
 
 import { Measure } from "./measure.js";
 
@@ -25,7 +25,7 @@ export class Series {
    * @param {Filter} filter
    */
   constructor(profile, filter) {
-    const { memory, samples, tree, frames, functions } = profile;
+    const { memory, samples, tree, functions } = profile;
     this.profile = profile;
     this.filter = filter;
     // A snapshot does not name threads, so those are told by the stacks from which they allocated.
@@ -38,7 +38,7 @@ export class Series {
       (at) => memory.time[at] >= filter.from && memory.time[at] < filter.to,
     );
 
-    const siteOf = tree.leaves.map((node) => frames.function[tree.frame[node]]);
+    const siteOf = memory.sites;
     const [peaks, now] = [new Float64Array(functions.length), new Float64Array(functions.length)];
     for (const snapshot of this.snapshots) {
       this.eachHolder(snapshot, (stack, bytes) => {

@@ -156,14 +156,14 @@ class Memory {
     const time = context.profile.memory.time[snapshot];
     sized(this.cursor, { at: (time - start) / (end - start) });
     const others = lines.map(({ name, values }) => ` · ${name} ${bytes(values[position])}`).join("");
-    const moment = `At ${duration(time)}${position === series.peak ? ", the highest snapshot" : ""}: `;
+    const moment = `At ${duration(time)}${position === series.peak ? ", the peak" : ""}: `;
     fill(this.figures, [moment, html("strong", "", `heap ${bytes(series.totals[position])}`), others]);
     [chart.ariaValueNow, chart.ariaValueText] = [String(position), this.figures.textContent];
     const narrowed = context.state.threads.length > 0 && dim("Stacks from which these threads allocated.");
     fill(this.key, [narrowed, legend(lines.map(({ look, name }) => [look, name]))]);
 
     const measure = series.measure(snapshot);
-    const leaves = context.sums.grower.root(measure, true).children();
+    const leaves = context.sums.grower.endingAt(measure, context.profile.memory.sites);
     this.shown = { series, measure };
     this.holders.show(
       leaves,

@@ -5,6 +5,7 @@
 
 use std::io;
 
+use dwell_analysis::memory::Sites;
 use dwell_profile::{Id, LocationId, Profile, StackId, Table, ThreadId};
 
 use super::code::Listings;
@@ -172,4 +173,7 @@ fn encode_memory(profile: &Profile, tree: &Tree, output: &mut Columns) {
     let live: Vec<_> = snapshots.iter().flat_map(|snapshot| &snapshot.live).collect();
     output.column(&live, |(stack, _)| tree.ranks[*stack] as u64);
     output.column(&live, |(_, bytes)| *bytes);
+    let sites = (!snapshots.is_empty()).then(|| Sites::new(profile));
+    let sites: Vec<_> = tree.nodes.iter().filter_map(|node| Some(sites.as_ref()?.of(node.stack?))).collect();
+    output.column(&sites, |site| site.function.index() as u64);
 }

@@ -24,6 +24,7 @@ const LAYERS: [(char, Style); 4] = [
     ('▒', AnsiColor::Green.on_default()),
     ('░', DIM),
 ];
+const MAPPED: char = ':';
 const RESIDENT: char = '·';
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 /// A site with less than this share gets no line.
@@ -50,6 +51,10 @@ pub fn summary(summary: &Summary, next: &str, width: usize, output: &mut impl Wr
 
 fn bytes(value: u64) -> String {
     quantity(value, &Unit::Bytes)
+}
+
+fn maps_much(summary: &Summary) -> bool {
+    summary.mapped.total > summary.peak.total / 4
 }
 
 fn total(ranking: &Ranking, shown: String) -> String {
@@ -110,19 +115,21 @@ fn chart(summary: &Summary, width: usize) -> Vec<String> {
     if series.points.len() < CHART_LINES || top == 0 || count < 2 * AXIS_COLUMNS {
         return Vec::new();
     }
-    let columns = columns(series, end, count);
+    let (columns, with_mapped) = (columns(series, end, count), maps_much(summary));
     let line = |row: usize| {
         let label = if row + 1 == CHART_LINES { bytes(top) } else { String::new() };
-        let cells: String =
-            columns.iter().map(|point| point.map_or(" ".into(), |it| cell(it, row, top))).collect();
+        let cells: String = columns
+            .iter()
+            .map(|point| point.map_or(" ".into(), |it| cell(it, row, top, with_mapped)))
+            .collect();
         format!("{DIM}{label:>8} │{DIM:#}{}", cells.trim_end())
     };
     let axis = format!("{DIM}{:>8} └{:─>count$}{DIM:#}", 0, format!(" {}", duration(end)));
     (0..CHART_LINES).rev().map(line).chain([axis, legend(summary, width)]).collect()
 }
 
-/// The layer at the middle of a cell, or the mark of the resident size.
-fn cell(point: &Point, row: usize, top: u64) -> String {
+/// The layer at the middle of a cell, or the mark of the resident size, or that of the mappings on top of the heap.
+fn cell(point: &Point, row: usize, top: u64, with_mapped: bool) -> String {
     let rows = |bytes: u64| bytes as f64 / top as f64 * CHART_LINES as f64;
     let mut height = 0.0;
     let layer = point.layers.iter().position(|&bytes| {
@@ -134,6 +141,12 @@ fn cell(point: &Point, row: usize, top: u64) -> String {
     }) {
         Some((mark, style)) => format!("{style}{mark}{style:#}"),
         None if rows(point.resident).ceil() as usize == row + 1 => RESIDENT.into(),
+        // Pages can be mapped and never touched, so the resident size bounds them.
+        None if with_mapped
+            && rows(point.heap().saturating_add(point.mapped).min(point.resident)) > row as f64 + 0.5 =>
+        {
+            format!("{DIM}{MAPPED}{DIM:#}")
+        }
         None => " ".into(),
     }
 }
@@ -145,14 +158,14 @@ fn legend(summary: &Summary, width: usize) -> String {
     } else {
         format!("{style}{other}{style:#} others  ")
     };
-    let room = width.saturating_sub(2 + "░ others  · resident".width()) / summary.site_names.len().max(1);
+    let rest = if maps_much(summary) { format!("{MAPPED} mapped  ") } else { String::new() }
+        + &format!("{RESIDENT} resident");
+    let room =
+        width.saturating_sub(2 + "░ others  ".width() + rest.width()) / summary.site_names.len().max(1);
     let entry = |(name, (mark, style)): (&String, (char, Style))| {
         format!("{style}{mark}{style:#} {}  ", shorten(without_parameters(name), room.saturating_sub(4)))
     };
-    format!(
-        "  {}{others}{RESIDENT} resident",
-        summary.site_names.iter().zip(LAYERS).map(entry).collect::<String>()
-    )
+    format!("  {}{others}{rest}", summary.site_names.iter().zip(LAYERS).map(entry).collect::<String>())
 }
 
 /// The top sites in at most `room` lines. Each table gets its first line before any gets a second.
@@ -160,7 +173,7 @@ fn tables(summary: &Summary, mut room: usize, width: usize) -> Vec<String> {
     let matters = |ranking: &Ranking| ranking.total as f64 >= NOTABLE_SHARE * summary.peak.total as f64;
     let tables = [
         ("At the peak", &summary.peak, Unit::Bytes, true),
-        ("Mapped", &summary.mapped, Unit::Bytes, summary.mapped.total > summary.peak.total / 4),
+        ("Mapped", &summary.mapped, Unit::Bytes, maps_much(summary)),
         (
             "Leaked",
             &summary.leaked,
