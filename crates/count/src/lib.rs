@@ -15,4 +15,4 @@ mod sums;
 
 pub use dwell_translate::board::Geometry;
 pub use host::host_caches;
-pub use session::{Counted, Error, Options, Progress, count};
+pub use session::{Counted, Error, Options, count};

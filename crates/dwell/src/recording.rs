@@ -3,9 +3,11 @@
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use dwell_binary::{DebugSearch, Debuginfod};
+use dwell_record::{Progress, Setup, Window};
 
 use crate::input::{self, DEFAULT_FILE};
 use crate::output;
@@ -33,6 +35,27 @@ pub struct Common {
     pub command: Vec<OsString>,
 }
 
+/// Which part of the run to measure.
+#[derive(clap::Args)]
+pub struct Timing {
+    /// Start measuring after this time, such as 2 or 500ms
+    #[arg(long, value_name = "TIME", value_parser = input::nanoseconds, conflicts_with = "paused")]
+    delay: Option<u64>,
+    /// Stop measuring after this time; the program runs on
+    #[arg(long, value_name = "TIME", value_parser = input::nanoseconds)]
+    duration: Option<u64>,
+    /// Start measuring at the first SIGUSR1
+    #[arg(long)]
+    paused: bool,
+}
+
+impl Timing {
+    /// The part that these flags name.
+    pub fn window(&self) -> Window {
+        Window { delay: self.delay, duration: self.duration, paused: self.paused }
+    }
+}
+
 impl Common {
     /// The program and its arguments, which `dwell TOOL` cannot do without.
     pub fn program(&self, tool: &str) -> Result<Vec<OsString>> {
@@ -40,14 +63,36 @@ impl Common {
         Ok(self.command.clone())
     }
 
-    /// Where debug files may be on this machine.
-    pub fn debug(&self) -> DebugSearch {
-        DebugSearch { folders: self.debug_dir.clone(), ..DebugSearch::default() }
+    /// The settings that these flags and the environment give.
+    pub fn setup(&self) -> Setup {
+        Setup {
+            output: self.output.clone(),
+            debug: DebugSearch { folders: self.debug_dir.clone(), ..DebugSearch::default() },
+            debuginfod: Debuginfod::from_environment(if self.quiet { |_| {} } else { output::say }),
+            labels: self.label.clone(),
+        }
     }
 
-    /// The servers of debug files that the user has named.
-    pub fn debuginfod(&self) -> Option<Debuginfod> {
-        Debuginfod::from_environment(if self.quiet { |_| {} } else { output::say })
+    /// Says why dwell has not exited yet.
+    pub fn show(&self, progress: &Progress) {
+        let message = match progress {
+            Progress::Lingering => "the program has exited; following its busy children (Ctrl-C stops)",
+            Progress::Stopped => "the recording is over; waiting for the program to exit",
+            Progress::Status { .. } | Progress::CannotPause => return,
+        };
+        if !self.quiet {
+            output::say(message);
+        }
+    }
+
+    /// Says so if the file lacks the end of the recording.
+    pub fn check_written(&self, written: &io::Result<()>) {
+        if let Err(error) = written {
+            let path = self.output.display();
+            output::say(&format!(
+                "the recording stopped early, because {path} could not be written: {error}"
+            ));
+        }
     }
 
     /// The command line of the `view` that reads this recording.
@@ -57,6 +102,13 @@ impl Common {
         }
         format!("dwell {view} {}", shlex::try_quote(&self.output.to_string_lossy()).unwrap_or_default())
     }
+}
+
+/// Ends as a shell would if the program could not be found or run, and with an error otherwise.
+pub fn refuse(error: dwell_record::Error) -> Result<ExitCode> {
+    let Some(status) = error.shell_status() else { return Err(error.into()) };
+    output::say(&error.to_string());
+    Ok(status.into())
 }
 
 /// Writes a summary to standard error in one piece. `write` is given the width to fit.

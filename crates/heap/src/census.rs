@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use dwell_profile::{Process, Thread};
-use dwell_record::{Program, Task, clock, preload};
+use dwell_record::{Program, Task, preload};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ledger::{Amount, Ledger, RowId};
@@ -11,6 +11,8 @@ use crate::oracle::UNSEEN_LOCATION;
 
 /// What the library touches of the shared memory besides the pool.
 const SHARED_HEADER_BYTES: u64 = 64 << 10;
+/// The private pages in which the library unwinds a thread's stack.
+const WALKER_BYTES: u64 = 12 << 10;
 
 /// The sizes of one process or of all, in bytes.
 #[derive(Clone, Copy, Default)]
@@ -32,25 +34,23 @@ struct Outsider {
 pub struct Census {
     /// The programs that ran without the library.
     pub unseen: BTreeSet<String>,
-    /// The CPU time of the processes that are alive.
-    pub cpu: u64,
     outsiders: FxHashMap<u32, Outsider>,
 }
 
 impl Census {
     /// Looks at every process, and returns their sum unless there is none.
     pub fn take(&mut self, program: &Program, ledger: &mut Ledger) -> Option<Sizes> {
-        let followed: FxHashMap<u32, bool> = ledger.followed().collect();
+        let followed: FxHashMap<u32, _> = ledger.followed().map(|it| (it.pid, it)).collect();
         let descendants = program.orphans().map(|task| task.pid);
         let pids: FxHashSet<u32> = descendants.chain(followed.keys().copied()).collect();
         let own_pages = (ledger.pool_used * size_of::<u64>()) as u64 + SHARED_HEADER_BYTES;
         let (mut total, mut earlier) = (None, std::mem::take(&mut self.outsiders));
-        self.cpu = pids.iter().filter_map(|&pid| clock::process_cpu(pid)).sum();
         for pid in pids {
-            let Some(sizes) = Sizes::of(pid, own_pages) else { continue };
+            let walkers = followed.get(&pid).map_or(0, |it| it.lanes as u64 * WALKER_BYTES);
+            let Some(sizes) = Sizes::of(pid, own_pages, walkers) else { continue };
             let sum: &mut Sizes = total.get_or_insert_default();
             (sum.resident, sum.anonymous) = (sum.resident + sizes.resident, sum.anonymous + sizes.anonymous);
-            match followed.get(&pid) {
+            match followed.get(&pid).map(|it| it.leaving) {
                 Some(true) => ledger.confirm(pid, has_library(pid) != Some(false)),
                 None if lacks_library(pid) => {
                     self.note_outsider(pid, earlier.remove(&pid), sizes.data, ledger)
@@ -101,15 +101,16 @@ fn lacks_library(pid: u32) -> bool {
 }
 
 impl Sizes {
-    /// `own_pages` is the most that the process can have touched of dwell's shared memory.
-    fn of(pid: u32, own_pages: u64) -> Option<Self> {
+    /// `own_pages` is the most that the process can have touched of dwell's shared memory, and `walkers`
+    /// what the library holds privately.
+    fn of(pid: u32, own_pages: u64, walkers: u64) -> Option<Self> {
         let status = std::fs::read(Task::main(pid).path("status")).ok()?;
         let status = String::from_utf8_lossy(&status);
         let bytes = |key: &str| {
             let line = status.lines().find_map(|line| line.strip_prefix(key))?;
             Some(line.split_whitespace().next()?.parse::<u64>().ok()? << 10)
         };
-        let anonymous = bytes("RssAnon:")?;
+        let anonymous = bytes("RssAnon:")?.saturating_sub(walkers);
         let resident = anonymous + bytes("RssFile:")? + bytes("RssShmem:")?.saturating_sub(own_pages);
         Some(Self { resident, anonymous, data: bytes("VmData:")? })
     }

@@ -19,9 +19,8 @@ mod session;
 mod system;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
-use dwell_binary::{DebugSearch, Debuginfod};
+use dwell_record::Setup;
 
 pub use session::record;
 
@@ -30,16 +29,10 @@ pub use session::record;
 pub struct Options {
     /// The program and its arguments.
     pub command: Vec<OsString>,
-    /// The file to write.
-    pub output: PathBuf,
+    /// The file and its names.
+    pub setup: Setup,
     /// The mean number of bytes between samples, if not every allocation is wanted.
     pub sample: Option<u64>,
     /// Keep frames such as `operator new` on stacks.
     pub allocator_frames: bool,
-    /// Where to look for debug files.
-    pub debug: DebugSearch,
-    /// Where to download those that are not found.
-    pub debuginfod: Option<Debuginfod>,
-    /// Keys and values to give every process.
-    pub labels: Vec<(String, String)>,
 }

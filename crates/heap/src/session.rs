@@ -2,14 +2,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use dwell_profile::{MemorySnapshot, Run, last_component};
 use dwell_record::clock::{self, MICROSECOND, MILLISECOND, SECOND};
-use dwell_record::{Binaries, Error, Invocation, Pending, Program, Progress, Recording};
+use dwell_record::{Binaries, Error, Invocation, Notice, Program, Progress, Recording, Rewriter};
 use dwell_runtime::heap::{LANES, Segment};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::Signal;
 
 use crate::census::{Census, Sizes};
 use crate::ledger::{Ledger, Row};
@@ -27,8 +24,6 @@ const SNAPSHOT_THRIFT: u64 = 20;
 /// The file is first written after this time, and then every second, unless it has so many rows to write.
 const FIRST_WRITE: u64 = 250 * MILLISECOND;
 const GAP_PER_ROW: u64 = 5 * MICROSECOND;
-/// Processes that outlive the program are recorded until they use under 2% of a core for this long.
-const QUIET_FOR: u64 = 250 * MILLISECOND;
 /// Resident memory that `malloc` does not explain is pointed out from this size, if it is most of it.
 const NOTABLE_BYTES: u64 = 32 << 20;
 
@@ -37,13 +32,8 @@ pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<R
     let mut program = Program::launch(Invocation::of(&options.command))?;
     let mut session = Session::start(options, &mut program)?;
     session.run(&mut program, progress);
-    let (mut profile, written) = session.finish(&program);
-    if program.is_awaited() {
-        progress(Progress::Stopped);
-        program.wait();
-        profile.run.exit = program.exit;
-    }
-    Ok(Recording { profile, exit: program.exit, written })
+    let outcome = session.finish(&program);
+    Ok(program.conclude(outcome, progress))
 }
 
 struct Session {
@@ -55,38 +45,22 @@ struct Session {
     origin: u64,
     /// The most anonymous memory that was seen resident.
     most_anonymous: Option<u64>,
-    /// The time and the CPU clocks at the last check since the program exited.
-    lingering: Option<(u64, u64)>,
 }
 
 impl Session {
     fn start(options: &Options, program: &mut Program) -> Result<Self, Error> {
-        let unwritable = |error| Error::Output(options.output.clone(), error);
-        // The program has its own copy of the limit by now, and each process takes a descriptor.
-        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
-
-        let pending = Pending::create(&options.output).map_err(unwritable)?;
+        let setup = &options.setup;
+        let file = Rewriter::create(&setup.output).map_err(|error| setup.unwritable(error))?;
         let unusable = |error: std::io::Error| Error::Sampler("heap", error.to_string());
         let (segment, environment) = system::segment(options.sample.unwrap_or(0)).map_err(unusable)?;
         let (places, (obituaries, ended)) = (Places::default(), mpsc::channel());
-        let oracle = Oracle::new(segment, Binaries::new(options.debug.clone(), true), places.clone(), ended);
+        let oracle = Oracle::new(segment, Binaries::new(setup.debug.clone(), true), places.clone(), ended);
         std::thread::Builder::new().name("dwell-oracle".into()).spawn(|| oracle.serve()).map_err(unusable)?;
-        let output = Output::start(options, &pending, places).map_err(unwritable)?;
-        let run = Run {
-            command: program.command.clone(),
-            host: nix::unistd::gethostname()?.to_string_lossy().into_owned(),
-            sampler: "heap".to_owned(),
-            started: SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64),
-            timed: true,
-            ..Run::default()
-        };
-        let origin = clock::now();
+        let output = Output::start(options, file, places).map_err(unusable)?;
+        let (run, origin) = (Run { timed: true, ..program.describe("heap") }, clock::now());
         program.release_with_only(&environment)?;
-        pending.commit().map_err(unwritable)?;
-        let (ledger, (census, most_anonymous, lingering)) =
-            (Ledger::new(segment, obituaries), Default::default());
-        let mut session = Self { segment, ledger, census, output, run, origin, most_anonymous, lingering };
+        let (ledger, census) = (Ledger::new(segment, obituaries), Census::default());
+        let mut session = Self { segment, ledger, census, output, run, origin, most_anonymous: None };
         session.write(false);
         Ok(session)
     }
@@ -97,13 +71,12 @@ impl Session {
 
     fn run(&mut self, program: &mut Program, progress: &mut dyn FnMut(Progress)) {
         let (mut gap, mut round_due, mut snapshot_due, mut write_due) = (ROUND_GAPS.0, 0u64, 0, FIRST_WRITE);
-        let mut announced = false;
-        while !self.segment.finished.load(Relaxed) && !self.ledger.overwritten {
-            match program.signals.wait(round_due.saturating_sub(self.now())) {
-                Some(Signal::SIGCHLD) => program.reap(|_| {}),
-                None | Some(Signal::SIGUSR1 | Signal::SIGUSR2) => {}
-                Some(signal) if program.is_awaited() => program.relay(signal),
-                Some(_) => return,
+        while !self.segment.finished.load(Relaxed) && !self.ledger.overwritten && !program.is_over(progress) {
+            match program.listen(round_due.saturating_sub(self.now())) {
+                Some(Notice::Child) => program.reap(|_| {}),
+                Some(Notice::Pause) => progress(Progress::CannotPause),
+                Some(Notice::Stop) => return,
+                Some(Notice::Resume) | None => {}
             }
             let now = self.now();
             gap = if self.ledger.round(now) { ROUND_GAPS.0 } else { ROUND_GAPS.1.min(2 * gap) };
@@ -120,28 +93,7 @@ impl Session {
                 self.write(false);
                 write_due = now + SECOND.min(now).max(self.ledger.accounts.rows() as u64 * GAP_PER_ROW);
             }
-            match program.exit.map(|_| self.is_quiet(program)) {
-                Some(Some(true)) => return,
-                Some(Some(false)) if !std::mem::replace(&mut announced, true) => {
-                    progress(Progress::Lingering)
-                }
-                _ => {}
-            }
         }
-    }
-
-    /// Whether the processes that have outlived the program are gone or idle, unless it is too early to say.
-    fn is_quiet(&mut self, program: &Program) -> Option<bool> {
-        let now = self.now();
-        if self.ledger.followed().next().is_none() && program.orphans().next().is_none() {
-            return Some(true);
-        }
-        if self.lingering.is_some_and(|(checked, _)| now < checked + QUIET_FOR) {
-            return None;
-        }
-        self.snapshot(program);
-        let (_, before) = self.lingering.replace((now, self.census.cpu))?;
-        Some(self.census.cpu.abs_diff(before) < QUIET_FOR / 50)
     }
 
     fn snapshot(&mut self, program: &Program) {
@@ -186,7 +138,7 @@ impl Session {
         let (bypassed, anonymous) = (segment.bypassing.load(Relaxed) > 0, self.most_anonymous.unwrap_or(0));
         let unexplained = anonymous.saturating_sub(ledger.accounts.heap.peak);
         let mostly_unexplained = unexplained > NOTABLE_BYTES.max(anonymous / 3 * 2);
-        let running = ledger.followed().next().map_or(0, |(pid, _)| pid);
+        let running = ledger.followed().next().map_or(0, |it| it.pid);
         let notes = [
             (!unseen.is_empty(), format!(
                 "The allocator of {} was not seen, as happens with a static, Go or setuid program. Only its mapped and resident sizes are known; link it dynamically for more.",

@@ -1,21 +1,17 @@
 //! One recording from start to end.
 
 use std::io;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use dwell_profile::file::Writer;
-use dwell_profile::{Exit, Metric, Profile, Run, Unit};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::Signal;
+use dwell_profile::{Metric, Profile, Run, Unit};
 
 use crate::clock::{self, MILLISECOND, SECOND};
 use crate::output::{Batch, Output, Pending};
 use crate::procfs::{self, Task};
 use crate::samplers::{Event, Samplers};
 use crate::target::managed::{self, Litter};
-use crate::target::program::Program;
 use crate::tracker::{Binaries, Tracker, Watcher};
-use crate::{Error, Options};
+use crate::{Error, Notice, Options, Program, Progress, Recording, Window};
 
 /// New addresses go to be named this often, so that little is left to do when the program exits.
 const BATCH_GAP: u64 = 15 * MILLISECOND;
@@ -24,50 +20,14 @@ const FLUSH_GAP: u64 = 500 * MILLISECOND;
 const FIRST_FLUSH: u64 = 100 * MILLISECOND;
 /// Waiting threads are looked at this often, even where running ones are sampled less.
 const WAIT_FREQUENCY: u32 = 997;
-/// Processes that outlive the program are recorded until they use under 2% of a core for this long.
-const QUIET_FOR: u64 = 250 * MILLISECOND;
-
-/// The result of a recording.
-pub struct Recording {
-    /// The profile, with one untimed sample for each stack, thread and state. The file has them all.
-    pub profile: Profile,
-    /// How a launched program ended.
-    pub exit: Option<Exit>,
-    /// Whether the file is complete. If not, it holds what came before the error.
-    pub written: io::Result<()>,
-}
-
-/// What the user may want to know while a recording runs.
-pub enum Progress {
-    /// The totals so far, twice a second.
-    Status {
-        /// Nanoseconds recorded.
-        duration: u64,
-        /// Samples of running threads.
-        samples: u64,
-        /// Threads alive.
-        threads: usize,
-        /// Sampling is off.
-        paused: bool,
-    },
-    /// The program has exited, and processes that it started are still busy.
-    Lingering,
-    /// The recording is over, and dwell waits for the program to exit.
-    Stopped,
-}
 
 /// Records a program. This takes over the process's signals, and must be called before it has threads.
 pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Recording, Error> {
     let mut program = Program::new(&options.subject)?;
     let mut session = Session::start(options, &mut program)?;
-    session.run(&mut program, options, progress);
-    let (mut profile, written) = session.finish(&program);
-    if program.is_awaited() {
-        progress(Progress::Stopped);
-        program.wait();
-        profile.run.exit = program.exit;
-    }
-    Ok(Recording { profile, exit: program.exit, written })
+    session.run(&mut program, options.window, progress);
+    let outcome = session.finish(&program);
+    Ok(program.conclude(outcome, progress))
 }
 
 struct Session {
@@ -89,20 +49,17 @@ struct Session {
 
 impl Session {
     fn start(options: &Options, program: &mut Program) -> Result<Self, Error> {
-        let unwritable = |error| Error::Output(options.output.clone(), error);
-        // The program has its own copies of these by now.
+        let (setup, paused) = (&options.setup, options.window.starts_paused());
+        let unwritable = |error| setup.unwritable(error);
+        // The program has its own copy of this by now.
         nix::sys::prctl::set_timerslack(1)?;
-        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
-
-        let pending = Pending::create(&options.output).map_err(unwritable)?;
+        let pending = Pending::create(&setup.output).map_err(unwritable)?;
         let writer = pending.writer().and_then(Writer::new).map_err(unwritable)?;
         let mut samplers = Samplers::start(options, program.pid, program.path.as_deref())?;
         let (source, frequency) = (samplers.main().source(), samplers.main().frequency());
-        let paused = options.paused || options.delay.is_some();
         let period = SECOND / u64::from(options.frequency.unwrap_or(frequency.max(WAIT_FREQUENCY)));
         let mut tracker = Tracker::new(
-            Binaries::new(options.debug.clone(), program.is_launched()),
+            Binaries::new(setup.debug.clone(), program.is_launched()),
             Litter::new(program.is_launched()),
             source,
             period,
@@ -115,15 +72,7 @@ impl Session {
         tracker.rename_process(program.pid);
         samplers.set_paused(paused);
         pending.commit().map_err(unwritable)?;
-        let run = Run {
-            command: program.command.clone(),
-            host: nix::unistd::gethostname()?.to_string_lossy().into_owned(),
-            sampler: source.name().to_owned(),
-            frequency,
-            started: SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64),
-            timed: true,
-            ..Run::default()
-        };
+        let run = Run { frequency, timed: true, ..program.describe(source.name()) };
         let (sampling_since, watcher) = ((!paused).then_some(origin), Watcher::default());
         let mut session = Self {
             samplers,
@@ -141,25 +90,22 @@ impl Session {
         Ok(session)
     }
 
-    fn run(&mut self, program: &mut Program, options: &Options, progress: &mut dyn FnMut(Progress)) {
-        let start = self.origin.saturating_add(options.delay.unwrap_or(0));
-        let mut resume_at = options.delay.filter(|_| !options.paused).map_or(u64::MAX, |_| start);
-        let stop_at = options.duration.map_or(u64::MAX, |duration| start.saturating_add(duration));
-        let (mut batch_due, mut flush_due) = (0, self.origin + FIRST_FLUSH);
-        let mut lingering = Lingering::default();
+    fn run(&mut self, program: &mut Program, window: Window, progress: &mut dyn FnMut(Progress)) {
+        let (opening, closing) = window.times(self.origin);
+        let (mut resume_at, stop_at) = (opening.unwrap_or(u64::MAX), closing.unwrap_or(u64::MAX));
+        let (mut batch_due, mut flush_due, mut has_exited) = (0, self.origin + FIRST_FLUSH, false);
         loop {
             let due = self.watcher.due.min(resume_at).min(stop_at);
-            let signal = program.signals.wait(due.saturating_sub(clock::now()));
+            let notice = program.listen(due.saturating_sub(clock::now()));
             self.drain();
-            match signal {
-                Some(Signal::SIGUSR1) => self.set_paused(false),
-                Some(Signal::SIGUSR2) => self.set_paused(true),
-                Some(Signal::SIGCHLD) | None => {}
-                Some(signal) if program.is_awaited() => program.relay(signal),
-                Some(_) => return,
+            match notice {
+                Some(Notice::Resume) => self.set_paused(false),
+                Some(Notice::Pause) => self.set_paused(true),
+                Some(Notice::Stop) => return,
+                Some(Notice::Child) | None => {}
             }
             let now = clock::now();
-            if signal == Some(Signal::SIGCHLD) || now >= batch_due {
+            if notice == Some(Notice::Child) || now >= batch_due {
                 program.reap(|pid| {
                     self.drain();
                     self.tracker.look(pid, &mut self.samplers);
@@ -191,10 +137,12 @@ impl Session {
                     paused: self.sampling_since.is_none(),
                 });
             }
-            let over = match program.is_launched() {
-                true => program.exit.is_some() && lingering.is_over(self, program, now, progress),
-                false => self.tracker.live_threads().next().is_none(),
-            };
+            let none_alive = self.tracker.live_threads().next().is_none();
+            // Not every sampler has announced the processes that outlive the program.
+            if program.exit.is_some() && (!std::mem::replace(&mut has_exited, true) || none_alive) {
+                program.orphans().for_each(|task| self.tracker.discover(task, now, true));
+            }
+            let over = if program.is_launched() { program.is_over(progress) } else { none_alive };
             if over || now >= stop_at || self.output.has_failed() {
                 return;
             }
@@ -252,45 +200,6 @@ impl Session {
         self.flush();
         drop(self.samplers);
         self.output.finish()
-    }
-}
-
-/// Decides how long to go on after the program itself has exited.
-#[derive(Default)]
-struct Lingering {
-    /// The time and the CPU clocks at the last check.
-    checked: Option<(u64, u64)>,
-    announced: bool,
-}
-
-impl Lingering {
-    fn is_over(
-        &mut self,
-        session: &mut Session,
-        program: &Program,
-        now: u64,
-        progress: &mut dyn FnMut(Progress),
-    ) -> bool {
-        let none_alive = |session: &Session| session.tracker.live_threads().next().is_none();
-        if self.checked.is_none() || none_alive(session) {
-            program.orphans().for_each(|task| session.tracker.discover(task, now, true));
-            session.watcher.sweep(&mut session.tracker, &mut session.samplers);
-        }
-        // In a double fork the last child may not have announced itself yet, but its parent is still there.
-        if none_alive(session) && program.orphans().next().is_none() {
-            return true;
-        }
-        let cpu = session.tracker.live_cpu();
-        let (time, before) = *self.checked.get_or_insert((now, cpu));
-        if now < time + QUIET_FOR {
-            return false;
-        }
-        self.checked = Some((now, cpu));
-        let quiet = cpu.abs_diff(before) < QUIET_FOR / 50;
-        if !quiet && !std::mem::replace(&mut self.announced, true) {
-            progress(Progress::Lingering);
-        }
-        quiet
     }
 }
 

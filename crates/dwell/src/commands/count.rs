@@ -4,12 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail};
 use dwell_analysis::summary::Summary;
-use dwell_count::{Error, Geometry, Options, Progress};
+use dwell_count::{Error, Geometry, Options};
+use dwell_record::Progress;
 use dwell_render::text;
 
-use crate::input::nanoseconds;
 use crate::output;
-use crate::recording::{self, Common};
+use crate::recording::{self, Common, Timing};
 
 /// The status when dwell had to stop the program, as `env` and `timeout` use it for their own failures.
 const STOPPED: u8 = 125;
@@ -41,15 +41,8 @@ pub struct Args {
     /// Count only during calls of this function
     #[arg(long, value_name = "FUNCTION")]
     within: Option<String>,
-    /// Start counting after this time, such as 2 or 500ms
-    #[arg(long, value_name = "TIME", value_parser = nanoseconds, conflicts_with = "paused")]
-    delay: Option<u64>,
-    /// Stop counting after this time; the program runs on
-    #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
-    duration: Option<u64>,
-    /// Start counting at the first SIGUSR1
-    #[arg(long)]
-    paused: bool,
+    #[command(flatten)]
+    timing: Timing,
     #[command(flatten)]
     pub common: Common,
 }
@@ -70,21 +63,13 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let common = &args.common;
     let options = Options {
         command: common.program("count")?,
-        output: common.output.clone(),
+        setup: common.setup(),
         caches: args.caches()?,
         within: args.within.clone(),
-        delay: args.delay,
-        duration: args.duration,
-        paused: args.paused,
-        debug: common.debug(),
-        debuginfod: common.debuginfod(),
-        labels: common.label.clone(),
+        window: args.timing.window(),
     };
-    let counted = match dwell_count::count(&options, &mut |progress| show(&progress, common.quiet)) {
-        Err(Error::Launch(error)) if let Some(status) = error.shell_status() => {
-            output::say(&error.to_string());
-            return Ok(status.into());
-        }
+    let counted = match dwell_count::count(&options, &mut |progress| show(&progress, common)) {
+        Err(Error::Launch(error)) => return recording::refuse(error),
         outcome => outcome?,
     };
     if let Some(failure) = &counted.failure {
@@ -97,24 +82,19 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let next = common.reader("report");
         recording::print_summary(|width, screen| text::summary(&summary, &next, width, screen))?;
     }
-    if let Err(error) = &counted.written {
-        output::say(&format!("cannot write {}: {error}", options.output.display()));
-    }
+    common.check_written(&counted.written);
     let status = counted.exit.status();
     // Freeing the profile would only keep the user waiting.
     std::mem::forget(counted);
     Ok(status.into())
 }
 
-fn show(progress: &Progress, quiet: bool) {
+fn show(progress: &Progress, common: &Common) {
     match progress {
-        Progress::Lingering if quiet => {}
-        Progress::Lingering => {
-            output::say("the program has exited; counting its busy children (Ctrl-C stops)")
-        }
         Progress::CannotPause => {
             output::say("this run cannot be paused; start it with --paused, or with --delay 0")
         }
+        _ => common.show(progress),
     }
 }
 

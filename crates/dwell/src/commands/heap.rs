@@ -54,24 +54,17 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let common = &args.common;
     let options = Options {
         command: common.program("heap")?,
-        output: common.output.clone(),
+        setup: common.setup(),
         sample: args.sample,
         allocator_frames: args.allocator_frames,
-        debug: common.debug(),
-        debuginfod: common.debuginfod(),
-        labels: common.label.clone(),
     };
-    let mut show = |progress| {
-        if matches!(progress, Progress::Lingering) && !common.quiet {
-            output::say("the program has exited; recording its busy children (Ctrl-C stops)");
-        }
+    let mut show = |progress| match progress {
+        Progress::CannotPause => output::say("a heap recording cannot be paused"),
+        _ => common.show(&progress),
     };
     let recording = match dwell_heap::record(&options, &mut show) {
-        Err(error) if let Some(status) = error.shell_status() => {
-            output::say(&error.to_string());
-            return Ok(status.into());
-        }
-        outcome => outcome?,
+        Err(error) => return recording::refuse(error),
+        Ok(recording) => recording,
     };
     if common.quiet {
         // Silence would pass an unseen allocator off as a success.
@@ -81,8 +74,6 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let next = format!("{}, or {} --metric leaked-bytes", common.reader("view"), common.reader("report"));
         recording::print_summary(|width, screen| memory::summary(&summary, &next, width, screen))?;
     }
-    if let Err(error) = &recording.written {
-        output::say(&format!("cannot write {}: {error}", common.output.display()));
-    }
+    common.check_written(&recording.written);
     Ok(recording.exit.map_or(1, |exit| exit.status()).into())
 }

@@ -14,7 +14,7 @@ use dwell_render::{numbers, text};
 
 use crate::input::nanoseconds;
 use crate::output;
-use crate::recording::{self, Common};
+use crate::recording::{self, Common, Timing};
 
 pub(super) const CLEAR_LINE: &str = "\r\x1b[K";
 
@@ -36,15 +36,8 @@ pub struct Args {
     /// Also sample cycles, instructions, cache-misses, branch-misses, page-faults, context-switches or rNNN
     #[arg(short, long, value_name = "NAME", value_delimiter = ',')]
     event: Vec<Counter>,
-    /// Start sampling after this time, such as 2 or 500ms
-    #[arg(long, value_name = "TIME", value_parser = nanoseconds, conflicts_with = "paused")]
-    delay: Option<u64>,
-    /// Stop recording after this time; the program runs on
-    #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
-    duration: Option<u64>,
-    /// Start sampling at the first SIGUSR1
-    #[arg(long)]
-    paused: bool,
+    #[command(flatten)]
+    timing: Timing,
     /// Attach to this running process, with its threads and children
     #[arg(short, long, conflicts_with = "command")]
     pid: Option<u32>,
@@ -130,7 +123,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let pusher = Pusher::new(args.push, &common.label)?;
     let options = Options {
         subject: args.pid.map_or(Subject::Launch(common.command.clone()), Subject::Attach),
-        output: common.output.clone(),
+        setup: common.setup(),
         sampler: match args.sampler {
             Sampler::Auto => SamplerChoice::Auto,
             Sampler::Perf => SamplerChoice::Perf,
@@ -139,21 +132,13 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         },
         frequency: args.frequency,
         counters: args.event,
-        delay: args.delay,
-        duration: args.duration,
-        paused: args.paused,
-        debug: common.debug(),
-        debuginfod: common.debuginfod(),
-        labels: common.label.clone(),
+        window: args.timing.window(),
         listener: pusher.as_ref().map(Pusher::listener),
     };
     let live = args.pid.is_some() && !quiet && io::stderr().is_terminal();
-    let recording = match dwell_record::record(&options, &mut |progress| show(&progress, live, quiet)) {
-        Err(error) if let Some(status) = error.shell_status() => {
-            output::say(&error.to_string());
-            return Ok(status.into());
-        }
-        outcome => outcome?,
+    let recording = match dwell_record::record(&options, &mut |progress| show(&progress, live, common)) {
+        Err(error) => return recording::refuse(error),
+        Ok(recording) => recording,
     };
     if live {
         _ = write!(io::stderr(), "{CLEAR_LINE}");
@@ -162,12 +147,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         let next = next_command(common, &options.counters, &summary);
         recording::print_summary(|width, screen| text::summary(&summary, &next, width, screen))?;
     }
-    if let Err(error) = &recording.written {
-        output::say(&format!(
-            "the recording stopped early, because {} could not be written: {error}",
-            options.output.display()
-        ));
-    }
+    common.check_written(&recording.written);
     let pushed = pusher.is_none_or(|pusher| pusher.finish(&recording.profile, quiet));
     let status = recording.exit.map_or((recording.written.is_err() || !pushed).into(), |exit| exit.status());
     // Freeing the profile would only keep the user waiting.
@@ -175,7 +155,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     Ok(status.into())
 }
 
-fn show(progress: &Progress, live: bool, quiet: bool) {
+fn show(progress: &Progress, live: bool, common: &Common) {
     match *progress {
         Progress::Status { duration, samples, threads, paused } if live => {
             let state = if paused { "paused (SIGUSR1 resumes)" } else { "recording" };
@@ -187,11 +167,7 @@ fn show(progress: &Progress, live: bool, quiet: bool) {
                 numbers::duration(duration)
             );
         }
-        Progress::Lingering if !quiet => {
-            output::say("the program has exited; recording its busy children (Ctrl-C stops)")
-        }
-        Progress::Stopped if !quiet => output::say("the recording is over; waiting for the program to exit"),
-        _ => {}
+        _ => common.show(progress),
     }
 }
 

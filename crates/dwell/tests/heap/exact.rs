@@ -75,6 +75,7 @@ fn heap_mapped_and_resident_sizes_agree_and_the_summary_fits_a_screen() {
     assert_eq!(lab.values("peak-bytes", ["hold", "map_some"]), [100_000_000, 0]);
     assert_eq!(lab.values("mapped-bytes", ["hold", "map_some"]), [0, 100_000_000]);
     assert!(summary.contains("95.4 MiB heap, 95.4 MiB mapped, 19"), "{summary}");
+    assert!(summary.contains(": mapped") && summary.contains("::::"), "{summary}");
     assert!(summary.lines().count() < 24 && summary.lines().all(|line| line.width() <= 80), "{summary}");
 }
 
@@ -96,6 +97,8 @@ fn unusual_stacks_are_whole_and_wrong_unwind_data_only_cuts_one() {
             ("main;odd_stacks;narrow;same_depth;hold".into(), 130),
             ("main;odd_stacks;wide;same_depth;hold".into(), 130),
             ("main;odd_stacks;realigned;hold".into(), 170),
+            ("main;odd_stacks;jump_out;hold".into(), 31),
+            ("main;odd_stacks;hold".into(), 37),
             ("in_coroutine;hold".into(), 23),
             ("[truncated];misleading;hold".into(), 29),
         ];
@@ -107,11 +110,34 @@ fn unusual_stacks_are_whole_and_wrong_unwind_data_only_cuts_one() {
 }
 
 #[test]
-fn ten_million_allocations_make_a_small_file() {
+fn twenty_million_allocations_from_ten_sites_leave_the_file_and_dwell_small() {
     let lab = Lab::with("heap");
-    lab.heap("./heap many 10000000");
-    assert_eq!(lab.values("temporary-count", ["fleeting"]), [10_000_000]);
-    assert!(lab.path("profile.dwell").metadata().unwrap().len() < 30_000);
+    let [few, many] = [1000, 20_000_000].map(|count| {
+        let status =
+            lab.shell(&format!("./dwell heap -q sh -c './heap many {count}; grep VmHWM /proc/$PPID/status'"));
+        status.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() << 10
+    });
+    assert_eq!(lab.values("temporary-count", ["fleeting"]), [20_000_000]);
+    assert!(lab.path("profile.dwell").metadata().unwrap().len() < 60_000);
+    // The pool of events takes 8 MiB when it is full, and the first run can end before any name is looked up.
+    assert!(many < few + (64 << 20), "{few} grew to {many}");
+}
+
+#[test]
+#[ignore = "needs valgrind and python3"]
+fn the_peak_of_a_real_program_is_that_of_massif() {
+    let lab = Lab::new();
+    let run = |tool| {
+        lab.shell(&format!(
+            "PYTHONMALLOC=malloc PYTHONHASHSEED=0 {tool} /usr/bin/python3 -Sc 'list(map(str, range(50000)))'"
+        ))
+    };
+    run("valgrind -q --tool=massif --peak-inaccuracy=0 --depth=1 --massif-out-file=massif");
+    run("./dwell heap -q");
+    let peer: f64 =
+        lab.shell("sed -n 's/^mem_heap_B=//p' massif | sort -n | tail -1").trim().parse().unwrap();
+    let own = lab.report("").number("total");
+    assert!((own / peer - 1.0).abs() < 0.01, "{own} against {peer}");
 }
 
 pub fn assert_estimates(lab: &Lab, context: &str) {

@@ -3,6 +3,7 @@
 #include <alloca.h>
 #include <dlfcn.h>
 #include <malloc.h>
+#include <setjmp.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <sys/mman.h>
@@ -137,6 +138,8 @@ FRAME void on_signal(int number) { free(KEEP(hold(19))); }
 FRAME void interrupted(void) { raise(SIGUSR1); NO_TAIL_CALL(); }
 FRAME void in_coroutine(void) { KEEP(hold(23)); }
 
+FRAME void jump_out(jmp_buf target) { KEEP(hold(31)), longjmp(target, 1); }
+
 // Its unwind data sends the unwinder to the address in `rbp`, where nothing is mapped.
 void misleading(void);
 __asm__(".globl misleading; .type misleading, @function; misleading: .cfi_startproc; push %rbp; lea 0x1000000(%rsp), %rbp;"
@@ -150,6 +153,9 @@ FRAME void odd_stacks(void) {
     sigaltstack(&(stack_t){.ss_sp = spare[0], .ss_size = sizeof spare[0]}, NULL);
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_ONSTACK}, NULL);
     interrupted();
+    static jmp_buf target;
+    if (!setjmp(target)) jump_out(target);
+    KEEP(hold(37));
     getcontext(&coroutine);
     coroutine.uc_stack = (stack_t){.ss_sp = spare[1], .ss_size = sizeof spare[1]};
     coroutine.uc_link = &back;
@@ -182,6 +188,12 @@ FRAME void call_plugin(const char *path, const char *name) {
     dlclose(library);
 }
 
+FRAME void at_depth(int depth, int count) {
+    if (depth) at_depth(depth - 1, count);
+    else fleeting(count, 40);
+    NO_TAIL_CALL();
+}
+
 FRAME void small(void) { fleeting(1, 16); NO_TAIL_CALL(); }
 FRAME void large(void) { free(KEEP(calloc(1, 5000))); }
 
@@ -207,7 +219,7 @@ int main(int argc, char **argv) {
     CASE("stacks") odd_stacks();
     CASE("forks") fork_among_threads();
     CASE("plugins") for (int index = 2; index < argc; index += 2) call_plugin(argv[index], argv[index + 1]);
-    CASE("many") for (int site = 0; site < 10; site++) recurse(site), fleeting(atoi(argv[2]) / 10, 8 << site);
+    CASE("many") for (int site = 0; site < 10; site++) at_depth(site, atoi(argv[2]) / 10);
     CASE("mixture") for (int round = 0; round < 20000; round++) {
         for (int index = 0; index < 100; index++) small();
         large(), leak(500);

@@ -112,8 +112,11 @@ int main(int argc, char **argv) {
         TIMED(read_pipe);
     }
     CASE("compute") compute();
-    CASE("between-ticks") after_each_tick(half_and_half);
-    CASE("short-sleeps") sleep_short();
+    CASE("between-ticks") {
+        after_each_tick(half_and_half);
+        length = 0.05;
+        in_kernel();
+    }
     CASE("own-clock") watch_own_clock();
     CASE("fixed-work") churn(1000000000);
     CASE("pair") {

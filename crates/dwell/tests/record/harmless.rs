@@ -65,6 +65,17 @@ fn a_static_child_is_sampled_although_the_timer_cannot_enter_it() {
 }
 
 #[test]
+#[ignore = "needs libc6-i386"]
+fn the_loader_of_a_32_bit_program_has_nothing_to_complain_about() {
+    let lab = Lab::new();
+    for (setting, launcher) in MAIN_SETTINGS.into_iter().flat_map(|setting| [(setting, ""), (setting, "env")])
+    {
+        let output = lab.record(setting, &format!("-q -- {launcher} /lib32/libc.so.6"));
+        assert!(text(&output.stdout).contains("GNU C Library") && output.stderr.is_empty(), "{output:?}");
+    }
+}
+
+#[test]
 fn however_the_program_ends_its_status_is_kept_and_its_profile_usable() {
     let lab = Lab::with("harmless");
     for setting in MAIN_SETTINGS {

@@ -7,4 +7,5 @@ mod lab;
 mod runtimes;
 mod shares;
 mod stacks;
+mod stress;
 mod symbols;

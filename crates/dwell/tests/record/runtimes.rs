@@ -102,13 +102,20 @@ fn node_functions_have_names_and_no_files_are_left() {
         assert!(lab.report("--metric cpu").share("hot") > 0.85);
         assert_no_litter(&lab, &output.stdout);
     }
-    lab.shell("mkdir -m 555 closed");
-    let mut in_closed_folder =
-        lab.command(Setting::User, "env -C closed ../dwell record -o ../closed.dwell -- ../node ../hot.js");
-    let output = in_closed_folder.output().unwrap();
-    assert_eq!(text(&output.stdout).lines().count(), 1, "{output:?}");
-    lab.assert_path("closed.dwell --metric cpu", "caller;hot", 0.8);
-    assert_no_litter(&lab, &output.stdout);
+}
+
+#[test]
+#[ignore = "needs Node"]
+fn node_prints_no_log_in_a_folder_that_it_cannot_write() {
+    let lab = lab_with(&["hot.js"]);
+    lab.shell("cp \"$(command -v node)\" node");
+    let script = format!("cd /proc; {0}/node {0}/hot.js", lab.path("").display());
+    for setting in MAIN_SETTINGS {
+        let output = lab.recorder(setting, "-- sh -c").arg(&script).output().unwrap();
+        assert_eq!(text(&output.stdout).lines().count(), 1, "{output:?}");
+        lab.assert_path("--metric cpu", "caller;hot", 0.6);
+        assert_no_litter(&lab, &output.stdout);
+    }
 }
 
 #[test]

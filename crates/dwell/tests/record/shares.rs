@@ -64,6 +64,24 @@ fn threads_that_live_300_microseconds_get_their_share() {
 }
 
 #[test]
+fn a_thread_that_runs_only_between_the_kernels_ticks_is_sampled_and_unharmed() {
+    let lab = Lab::with("shares");
+    lab.record(Setting::Container, "-F 2000 -- ./shares between-ticks 1.5");
+    let report = lab.report("--metric cpu --ignore in_kernel");
+    // On a busy machine dwell seldom runs at the same time as the thread, and a few samples stand for all.
+    assert!(report.share("after_each_tick") > 0.6 && report.share("half_and_half") > 0.3, "{report}");
+}
+
+#[test]
+fn threads_that_compete_and_keep_reading_their_cpu_clocks_are_sampled() {
+    let lab = Lab::with("shares");
+    let script = "taskset -cp \"$(taskset -cp $$ | sed 's/.*[ ,-]//')\" $$; ./shares compute 0.4 & ./shares own-clock 0.3; wait";
+    assert!(lab.recorder(Setting::Container, "-q -- sh -c").arg(script).output().unwrap().status.success());
+    let report = lab.report("--metric cpu");
+    assert!(report.seconds("watch_own_clock") > 0.24, "{report}");
+}
+
+#[test]
 fn two_copies_of_one_program_keep_their_own_hot_functions() {
     let lab = Lab::with("stacks");
     for setting in MAIN_SETTINGS {

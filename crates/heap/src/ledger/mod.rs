@@ -19,7 +19,7 @@ use dwell_profile::{Process, ProcessId, Table, Thread, ThreadId};
 use dwell_record::Task;
 use dwell_runtime::heap::{CHUNK_WORDS, CHUNKS, LANES, Segment};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::accounts::{Accounts, metrics};
 pub use self::book::{Amount, Row, RowId};
@@ -38,7 +38,18 @@ struct Followed {
     ended: bool,
     /// How many of its lanes have events waiting.
     busy_lanes: usize,
+    /// All the lanes that it has used.
+    lanes: FxHashSet<usize>,
     holdings: Holdings,
+}
+
+/// A process that has not ended.
+pub struct Living {
+    pub pid: u32,
+    /// It may have left the library behind by `exec`.
+    pub leaving: bool,
+    /// How many lanes it has used.
+    pub lanes: usize,
 }
 
 pub struct Ledger {
@@ -89,9 +100,10 @@ impl Ledger {
         active
     }
 
-    /// The pids whose allocations are followed, and whether each may have left the library behind by `exec`.
-    pub fn followed(&self) -> impl Iterator<Item = (u32, bool)> {
-        self.followed.values().filter(|it| !it.ended).map(|it| (it.pid, it.holdings.leaving))
+    /// The processes whose allocations are followed.
+    pub fn followed(&self) -> impl Iterator<Item = Living> {
+        let living = self.followed.values().filter(|it| !it.ended);
+        living.map(|it| Living { pid: it.pid, leaving: it.holdings.leaving, lanes: it.lanes.len() })
     }
 
     /// Settles whether a process that announced its leaving still runs the same program.
@@ -123,6 +135,7 @@ impl Ledger {
                 bytes.as_flattened().split(|&byte| byte == 0).next().unwrap_or_default(),
             );
             let process = self.process(lane.process.load(Relaxed), task.pid, &name);
+            self.followed.entry(process).and_modify(|it| _ = it.lanes.insert(index));
             let thread = self.threads.push(Thread { process, tid: task.tid, name: name.into_owned() });
             self.streams.push(Stream::new(index, lane.start.load(Relaxed) as usize, task, process, thread));
         }
@@ -139,8 +152,9 @@ impl Ledger {
             superseded |= other.number > number;
         }
         let id = self.processes.push(Process { pid, name: name.to_owned(), labels: Vec::new() });
-        let (death, holdings) = (system::death_notice(pid), Holdings::default());
-        self.followed.insert(id, Followed { number, pid, death, ended: superseded, busy_lanes: 0, holdings });
+        let (death, (busy_lanes, lanes, holdings)) = (system::death_notice(pid), Default::default());
+        self.followed
+            .insert(id, Followed { number, pid, death, ended: superseded, busy_lanes, lanes, holdings });
         id
     }
 

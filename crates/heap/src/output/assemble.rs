@@ -38,7 +38,7 @@ pub struct Assembler {
 impl Assembler {
     pub fn new(options: &Options, places: Places) -> Self {
         let (locations, stacks, extents, stored, history, passing_notes) = Default::default();
-        let (mut builder, namer) = (Builder::default(), Namer::new(options.debuginfod.clone()));
+        let (mut builder, namer) = (Builder::default(), Namer::new(options.setup.debuginfod.clone()));
         builder.state(State::default());
         let (exact, allocator_frames) = (options.sample.is_none(), options.allocator_frames);
         Self {
@@ -47,7 +47,7 @@ impl Assembler {
             places,
             exact,
             allocator_frames,
-            labels: options.labels.clone(),
+            labels: options.setup.labels.clone(),
             locations,
             stacks,
             extents,

@@ -7,9 +7,7 @@ mod assemble;
 mod frames;
 mod history;
 
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::io;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 
@@ -17,7 +15,7 @@ use dwell_profile::{
     MemorySnapshot, Process, ProcessId, Profile, Run, Samples, SizeClass, StackId, StackNode, Table, Thread,
     ThreadId,
 };
-use dwell_record::{Namer, Pending};
+use dwell_record::{Namer, Rewriter};
 
 use self::assemble::Assembler;
 use crate::Options;
@@ -49,15 +47,11 @@ pub struct Output {
 }
 
 impl Output {
-    /// Starts the thread. No totals may be sent before `pending` is committed.
-    pub fn start(options: &Options, pending: &Pending, places: Places) -> io::Result<Self> {
-        let (updates, received) = mpsc::channel();
-        let (options, stream) = (options.clone(), pending.writer()?);
-        let work = move || write_all(Assembler::new(&options, places), &received, &options.output, stream);
-        let thread = std::thread::Builder::new()
-            .name("dwell-output".into())
-            .stack_size(Namer::STACK_BYTES)
-            .spawn(work)?;
+    /// Starts the thread. The first totals move an earlier recording aside.
+    pub fn start(options: &Options, file: Rewriter, places: Places) -> io::Result<Self> {
+        let ((updates, received), options) = (mpsc::channel(), options.clone());
+        let thread =
+            Namer::thread().spawn(move || write_all(Assembler::new(&options, places), &received, file))?;
         Ok(Self { updates, thread })
     }
 
@@ -75,29 +69,19 @@ impl Output {
 fn write_all(
     mut assembler: Assembler,
     updates: &Receiver<Update>,
-    path: &Path,
-    stream: impl Write,
+    mut file: Rewriter,
 ) -> (Profile, io::Result<()>) {
-    let (mut file, mut outcome): (Option<PathBuf>, _) = (None, None);
+    let mut outcome = None;
     while let Ok(first) = updates.recv() {
         let all = [first].into_iter().chain(updates.try_iter());
-        let Some(totals) = all.fold(None, |newest, update| assembler.add(update).or(newest)) else {
-            continue;
-        };
-        let profile = assembler.complete(totals);
-        file = file.or_else(|| path.canonicalize().ok().filter(|path| path.is_file()));
-        outcome = file.as_ref().map(|path| replace(path, profile));
+        if let Some(totals) = all.fold(None, |newest, update| assembler.add(update).or(newest)) {
+            let profile = assembler.complete(totals);
+            outcome = file.can_be_rewritten().then(|| file.save(profile));
+        }
     }
     let profile = assembler.into_profile();
-    // A pipe or device gets only the last.
-    let outcome = outcome.unwrap_or_else(|| dwell_profile::file::write(&profile, stream));
+    // A pipe or device gets only the last version, and nothing is written for a program that never started.
+    let is_due = outcome.is_none() && !profile.metrics.is_empty();
+    let outcome = if is_due { file.save(&profile) } else { outcome.unwrap_or(Ok(())) };
     (profile, outcome)
-}
-
-fn replace(path: &Path, profile: &Profile) -> io::Result<()> {
-    let fresh = tempfile::Builder::new()
-        .prefix(".dwell-")
-        .make_in(path.parent().unwrap_or(path), |path| File::create_new(path))?;
-    dwell_profile::file::write(profile, BufWriter::new(fresh.as_file()))?;
-    Ok(fresh.into_temp_path().persist(path)?)
 }

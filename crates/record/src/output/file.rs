@@ -1,10 +1,11 @@
 //! The output file. An earlier recording is moved aside only once the program has really started.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use dwell_profile::Profile;
 use tempfile::TempPath;
 
 /// An output that is known to be writable, and has not replaced anything yet.
@@ -53,5 +54,47 @@ impl Pending {
     /// Gives the file its name, in place of an earlier version of the same recording.
     pub fn replace(self) -> io::Result<()> {
         self.rename.map_or(Ok(()), |(temporary, path)| Ok(temporary.persist(path)?))
+    }
+}
+
+/// An output that is written whole, again and again. A reader sees one version or the next, and a failed
+/// attempt leaves the one before.
+pub struct Rewriter {
+    /// A pipe or device, which stays open for its one version.
+    stream: Option<Pending>,
+    /// The file, unless it is a pipe or device.
+    path: Option<PathBuf>,
+    /// No version has been saved, so an earlier recording is still in place.
+    is_first: bool,
+}
+
+impl Rewriter {
+    /// Checks that `path` can be written, and that there is room.
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let pending = Pending::create(path)?;
+        let path = pending.rename.as_ref().map(|(_, path)| path.clone());
+        if path.is_some() {
+            dwell_profile::file::write(&Profile::default(), &pending.file)?;
+        }
+        Ok(Self { stream: path.is_none().then_some(pending), path, is_first: true })
+    }
+
+    /// Whether it takes more than one version.
+    pub fn can_be_rewritten(&self) -> bool {
+        self.path.is_some()
+    }
+
+    /// Writes a version.
+    pub fn save(&mut self, profile: &Profile) -> io::Result<()> {
+        let pending = match &self.path {
+            Some(path) => Pending::create(path)?,
+            None => self.stream.take().ok_or(io::ErrorKind::NotSeekable)?,
+        };
+        let mut output = BufWriter::new(pending.writer()?);
+        dwell_profile::file::write(profile, &mut output)?;
+        output.flush()?;
+        if self.is_first { pending.commit() } else { pending.replace() }?;
+        self.is_first = false;
+        Ok(())
     }
 }

@@ -15,10 +15,10 @@ use dwell_profile::file::Writer;
 use dwell_profile::{Metric, Process, ProcessId, Profile, Run, StackId, StackNode, Thread, ThreadId};
 
 use self::assemble::Assembler;
-pub use self::file::Pending;
+pub use self::file::{Pending, Rewriter};
 pub use self::names::{Extent, Namer};
 use crate::tracker::ledger::Row;
-use crate::{Listener, Options};
+use crate::{Listener, Options, Setup};
 
 /// What is new since the last batch. Places and nodes get the next ids of their tables.
 #[derive(Default)]
@@ -50,13 +50,10 @@ impl Output {
     ) -> io::Result<Self> {
         let ((batches, received), failed) = (mpsc::channel(), Arc::new(AtomicBool::new(false)));
         let alarm = failed.clone();
-        let Options { debuginfod, labels, listener, .. } = options.clone();
+        let Options { setup: Setup { debuginfod, labels, .. }, listener, .. } = options.clone();
         let assembler = move || Assembler::new(metrics, debuginfod, labels, origin);
         let work = move || write_all(writer, assembler(), listener, &received, &alarm);
-        let thread = std::thread::Builder::new()
-            .name("dwell-output".into())
-            .stack_size(Namer::STACK_BYTES)
-            .spawn(work)?;
+        let thread = Namer::thread().spawn(work)?;
         Ok(Self { batches, thread, failed })
     }
 

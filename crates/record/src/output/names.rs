@@ -20,6 +20,11 @@ impl Namer {
     /// Demangling recurses as deeply as templates nest.
     pub const STACK_BYTES: usize = 16 << 20;
 
+    /// A thread that is fit to name addresses.
+    pub fn thread() -> std::thread::Builder {
+        std::thread::Builder::new().name("dwell-output".into()).stack_size(Self::STACK_BYTES)
+    }
+
     /// Debug files that are not found locally come from `debuginfod`.
     pub fn new(debuginfod: Option<Debuginfod>) -> Self {
         Self { debuginfod, symbolizers: Vec::new(), kernel: None }

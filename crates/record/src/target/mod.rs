@@ -2,6 +2,7 @@
 
 mod attach;
 pub mod launch;
+mod lingering;
 pub mod managed;
 pub mod preload;
 pub mod program;

@@ -1,24 +1,38 @@
 //! The process that the user named.
 
 use std::ffi::OsString;
+use std::io;
 use std::path::PathBuf;
+use std::time::{SystemTime, UNIX_EPOCH};
 
-use dwell_profile::Exit;
-use nix::sys::resource::{UsageWho, getrusage};
+use dwell_profile::{Exit, Profile, Run};
+use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::time::TimeValLike;
 
-use super::launch::{self, Held, Invocation};
+use super::launch::{self, Environment, Held, Invocation};
+use super::lingering::Lingering;
 use super::signals::{self, Signals};
 use super::{attach, managed, preload};
 use crate::clock::SECOND;
 use crate::procfs::{self, Task};
-use crate::{Error, Subject};
+use crate::{Error, Progress, Recording, Subject};
+
+/// What a signal to dwell asks of a recording.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Notice {
+    /// A child has ended, and waits for [`Program::reap`].
+    Child,
+    /// Measure from now on.
+    Resume,
+    /// Measure nothing for now.
+    Pause,
+    /// End the recording.
+    Stop,
+}
 
 /// A launched or joined process. It takes over dwell's signals, and adopts the orphans of a launched one.
 pub struct Program {
-    /// The signals that dwell receives.
-    pub signals: Signals,
     /// Its process id.
     pub pid: u32,
     /// Its command line, as the user gave it.
@@ -32,6 +46,8 @@ pub struct Program {
     /// The CPU time of children that dwell's process had before, as under `cargo dwell` or `make; exec dwell`.
     earlier_cpu: u64,
     held: Option<Held>,
+    signals: Signals,
+    lingering: Lingering,
 }
 
 impl Program {
@@ -44,19 +60,29 @@ impl Program {
             }
             Subject::Attach(id) => {
                 let (signals, pid) = (Signals::new()?, attach::check(*id)?);
-                signals.claim_dispositions()?;
-                Ok(Self {
-                    signals,
-                    pid,
-                    command: Task::main(pid).command_line(),
-                    path: None,
-                    exit: None,
-                    most_resident: 0,
-                    earlier_cpu: 0,
-                    held: None,
-                })
+                Self::of(pid, Task::main(pid).command_line(), signals)
             }
         }
+    }
+
+    /// Makes the changes to dwell's own process that the program must not inherit.
+    fn of(pid: u32, command: Vec<String>, signals: Signals) -> Result<Self, Error> {
+        signals.claim_dispositions()?;
+        // Following a thread or process takes descriptors.
+        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
+        let (path, exit, most_resident, held, lingering) = Default::default();
+        Ok(Self {
+            pid,
+            command,
+            path,
+            exit,
+            most_resident,
+            earlier_cpu: children_cpu(),
+            held,
+            signals,
+            lingering,
+        })
     }
 
     /// Starts a process that waits for [`Self::release_with_only`]. dwell must have only one thread.
@@ -66,17 +92,19 @@ impl Program {
         // Orphans stay dwell's descendants, which the right to read their stacks can depend on.
         nix::sys::prctl::set_child_subreaper(true)?;
         let held = Held::new(invocation, signals.original_mask)?;
-        signals.claim_dispositions()?;
-        Ok(Self {
-            signals,
-            pid: held.pid,
-            command: shown(invocation.words),
-            path: Some(path),
-            exit: None,
-            most_resident: 0,
-            earlier_cpu: children_cpu(),
-            held: Some(held),
-        })
+        let program = Self::of(held.pid, shown(invocation.words), signals)?;
+        Ok(Self { path: Some(path), held: Some(held), ..program })
+    }
+
+    /// The facts about a run that starts now.
+    pub fn describe(&self, sampler: &str) -> Run {
+        Run {
+            command: self.command.clone(),
+            host: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned(),
+            sampler: sampler.to_owned(),
+            started: SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64),
+            ..Run::default()
+        }
     }
 
     /// Whether dwell started it.
@@ -85,19 +113,19 @@ impl Program {
     }
 
     /// Whether dwell launched it and it has not exited.
-    pub fn is_awaited(&self) -> bool {
+    fn is_awaited(&self) -> bool {
         self.is_launched() && self.exit.is_none()
     }
 
     /// Lets a launched program start, with what the sampler needs in its environment.
-    pub fn release(&mut self, mut environment: launch::Environment) -> Result<(), Error> {
+    pub fn release(&mut self, mut environment: Environment) -> Result<(), Error> {
         environment.push(("DWELL_PID".into(), std::process::id().to_string().into()));
         self.path.iter().for_each(|path| managed::add_variables(&mut environment, path));
         self.release_with_only(&environment)
     }
 
     /// Lets a launched program start, with just these variables added to its environment.
-    pub fn release_with_only(&mut self, environment: &launch::Environment) -> Result<(), Error> {
+    pub fn release_with_only(&mut self, environment: &Environment) -> Result<(), Error> {
         let is_narrow = self.path.as_deref().is_some_and(preload::is_narrow);
         let fitting = environment.iter().filter(|(name, _)| !is_narrow || name != preload::VARIABLE);
         self.held.take().map_or(Ok(()), |held| held.release(&fitting.cloned().collect()))
@@ -105,8 +133,13 @@ impl Program {
 
     /// The threads of the processes that have outlived their parents.
     pub fn orphans(&self) -> impl Iterator<Item = Task> + use<> {
-        let children = Task::main(std::process::id()).children().into_iter();
-        children.filter(|&pid| !signals::is_witness(pid)).flat_map(procfs::family)
+        adopted().flat_map(procfs::family)
+    }
+
+    /// Whether it has exited, and the processes that outlive it are gone or idle.
+    pub fn is_over(&mut self, progress: &mut dyn FnMut(Progress)) -> bool {
+        self.exit.is_some()
+            && (adopted().next().is_none() || self.lingering.is_over(self.orphans(), progress))
     }
 
     /// Collects the children that have ended, after showing each to `last_look`.
@@ -123,23 +156,50 @@ impl Program {
         children_cpu() - self.earlier_cpu
     }
 
-    /// Sees to it that the program gets a terminating signal exactly once.
-    pub fn relay(&mut self, signal: Signal) {
-        if !self.signals.reached_group(signal) {
-            _ = kill(procfs::pid(self.pid), signal);
-        }
-    }
-
-    /// Waits for the program to exit.
-    pub fn wait(&mut self) {
-        self.reap(|_| {});
-        while self.exit.is_none() {
-            match self.signals.wait(SECOND) {
-                None | Some(Signal::SIGCHLD | Signal::SIGUSR1 | Signal::SIGUSR2) => self.reap(|_| {}),
-                Some(signal) => self.relay(signal),
+    /// Sleeps until a signal comes or `timeout` nanoseconds pass. A launched program gets a terminating
+    /// signal exactly once, and the recording goes on until it has exited.
+    pub fn listen(&mut self, timeout: u64) -> Option<Notice> {
+        match self.signals.wait(timeout)? {
+            Signal::SIGCHLD => Some(Notice::Child),
+            Signal::SIGUSR1 => Some(Notice::Resume),
+            Signal::SIGUSR2 => Some(Notice::Pause),
+            _ if !self.is_awaited() => Some(Notice::Stop),
+            signal => {
+                if !self.signals.reached_group(signal) {
+                    _ = kill(procfs::pid(self.pid), signal);
+                }
+                None
             }
         }
     }
+
+    /// Waits for a launched program to exit.
+    pub fn wait(&mut self) {
+        self.reap(|_| {});
+        while self.is_awaited() {
+            self.listen(SECOND);
+            self.reap(|_| {});
+        }
+    }
+
+    /// The result of a recording that is over, once a launched program has exited too.
+    pub fn conclude(
+        mut self,
+        (mut profile, written): (Profile, io::Result<()>),
+        progress: &mut dyn FnMut(Progress),
+    ) -> Recording {
+        if self.is_awaited() {
+            progress(Progress::Stopped);
+            self.wait();
+            profile.run.exit = self.exit;
+        }
+        Recording { profile, exit: self.exit, written }
+    }
+}
+
+/// dwell's children, other than its own helper.
+fn adopted() -> impl Iterator<Item = u32> {
+    Task::main(std::process::id()).children().into_iter().filter(|&pid| !signals::is_witness(pid))
 }
 
 fn children_cpu() -> u64 {

@@ -28,6 +28,8 @@ pub struct Shortfall {
     mark: Option<(u64, i64)>,
     /// Another sampler stands in for the timer.
     pub is_covered: bool,
+    /// One has since the thread's time was last paid out.
+    pub was_covered: bool,
 }
 
 impl Shortfall {
@@ -77,6 +79,7 @@ impl Tracker {
             let period = SECOND / u64::from(samplers.main().frequency());
             let is_missed = shortfall.update(running, period, || clock::missed_by_ticks(task.pid));
             shortfall.is_covered = is_missed && samplers.can_stop(task);
+            shortfall.was_covered |= shortfall.is_covered;
             thread.source = Some(if shortfall.is_covered { Source::Ptrace } else { Source::Timer });
         }
     }

@@ -6,14 +6,15 @@
 
 use dwell_profile::{StackId, ThreadId};
 
+use super::pool::Pool;
 use crate::clock::MILLISECOND;
 use crate::procfs::Call;
 
 /// The clocks lag by a tick, and under load by more. A balance below this waits for later observations.
-const CARRIED: u64 = 40 * MILLISECOND;
+pub const CARRIED: u64 = 40 * MILLISECOND;
 const LONGEST_CALL: u64 = 1500 * MILLISECOND;
 /// Samples stand for at most this many times their nominal weight.
-const STRETCH: u64 = 2;
+pub const STRETCH: u64 = 2;
 /// On a busy machine a thread can get its turns mostly between ticks, so that few of them hit it.
 const TICK_STRETCH: u64 = 10;
 /// A wait seen only once may stand for this many others that were too short to catch.
@@ -59,6 +60,8 @@ pub enum Division {
     Own,
     /// Samples come when a tick happens to hit. Threads that run little share their clocks in a [`Pool`].
     Ticks,
+    /// Samples come when dwell finds the thread running in place of the ticks, which can be seldom.
+    Stops,
     /// Samples miss the kernel. Each gets its nominal weight, and the rest has no stack.
     Nominal,
 }
@@ -225,13 +228,14 @@ impl Ledger {
             * match division {
                 Division::Nominal => 1,
                 Division::Own => STRETCH,
-                Division::Ticks => TICK_STRETCH,
+                Division::Ticks | Division::Stops => TICK_STRETCH,
             };
         self.running -=
             divide(self.running.min(most), self.samples.iter_mut().map(|row| &mut row.amount), nominal);
         self.paid.append(&mut self.samples);
         // The timer's sample of a long system call comes only when that returns.
-        let carried = if division == Division::Ticks { LONGEST_CALL } else { CARRIED };
+        let carried =
+            if matches!(division, Division::Ticks | Division::Stops) { LONGEST_CALL } else { CARRIED };
         if closing || self.running > carried + 2 * self.period {
             let amount = std::mem::take(&mut self.running);
             self.paid.push(self.row(None, Cost::Running, amount));
@@ -274,37 +278,12 @@ impl Ledger {
 /// Replaces `weights`, which add up to `total`, with their parts of `amount`, and returns what that came to.
 ///
 /// Parts are rounded down, so that equal weights get equal parts, which the file stores in no space at all.
-fn divide<'a>(amount: u64, weights: impl Iterator<Item = &'a mut u64>, total: u64) -> u64 {
+pub fn divide<'a>(amount: u64, weights: impl Iterator<Item = &'a mut u64>, total: u64) -> u64 {
     let part = |weight: &mut u64| {
         *weight = (u128::from(amount) * u128::from(*weight) / u128::from(total.max(1))) as u64;
         *weight
     };
     weights.map(part).sum()
-}
-
-/// The CPU time and the samples of all the threads that ran only a little.
-///
-/// A tick hits one in thirteen threads that live 300 µs. That one sample stands for all thirteen.
-#[derive(Default)]
-pub struct Pool {
-    samples: Vec<Row>,
-    owed: Vec<Row>,
-}
-
-impl Pool {
-    pub fn settle(&mut self, closing: bool, rows: &mut Vec<Row>) {
-        let sum = |rows: &[Row]| rows.iter().map(|row| row.amount).sum::<u64>();
-        let (owed, nominal) = (sum(&self.owed), sum(&self.samples));
-
-        let paid =
-            divide(owed.min(STRETCH * nominal), self.samples.iter_mut().map(|row| &mut row.amount), nominal);
-        divide(owed - paid, self.owed.iter_mut().map(|row| &mut row.amount), owed);
-        self.owed.retain(|row| row.amount > 0);
-        rows.extend(self.samples.drain(..).filter(|row| row.amount > 0));
-        if closing || owed - paid > CARRIED {
-            rows.append(&mut self.owed);
-        }
-    }
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ pub mod ledger;
 mod look;
 mod memory;
 mod payout;
+mod pool;
 mod roster;
 mod runtimes;
 mod stacks;
@@ -93,15 +94,6 @@ impl Tracker {
     /// The threads that have not ended.
     pub fn live_threads(&self) -> impl Iterator<Item = Task> {
         self.threads.values().filter(|thread| thread.end.is_none()).map(|thread| thread.task)
-    }
-
-    /// The CPU time of the threads that have not ended.
-    pub fn live_cpu(&self) -> u64 {
-        self.threads
-            .values()
-            .filter(|thread| thread.end.is_none())
-            .map(|thread| thread.ledger.clocks.running)
-            .sum()
     }
 
     /// Starts following a thread that is already there. With `from_birth`, all its time so far counts.

@@ -3,7 +3,8 @@
 use dwell_profile::{Id, StackId, ThreadId, marker};
 
 use super::Thread;
-use super::ledger::{Clocks, Cost, Division, Pool, Row};
+use super::ledger::{Clocks, Cost, Division, Row};
+use super::pool::Pool;
 use super::stacks::Stacks;
 use crate::samplers::Source;
 
@@ -19,7 +20,9 @@ pub struct Payout {
 impl Payout {
     /// Pays out one thread's time so far. With `closing`, no balance is carried over.
     pub(super) fn settle(&mut self, thread: &mut Thread, closing: bool, counted: bool, stacks: &mut Stacks) {
+        let was_covered = std::mem::replace(&mut thread.shortfall.was_covered, thread.shortfall.is_covered);
         let division = match thread.source {
+            _ if was_covered => Division::Stops,
             Some(Source::Timer | Source::Ptrace) => Division::Ticks,
             Some(Source::PerfUser) => Division::Nominal,
             Some(Source::Perf) | None => Division::Own,

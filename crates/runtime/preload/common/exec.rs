@@ -39,16 +39,15 @@ pub fn prepare() {
 /// so after a change of root, or for a 32-bit program.
 fn is_loadable(library: &CStr, program: usize) -> bool {
     const R_OK: usize = 4;
-    const NONBLOCKING_CLOSE_ON_EXEC: usize = 0x80800;
+    const X_OK: usize = 1;
+    // SAFETY: the kernel checks the address of the path.
+    let allows = |path, access| unsafe { sys::call(Call::Access, [path, access]) }.is_some();
     let mut start = [0u8; NARROW_PROGRAM.len()];
-    // SAFETY: the kernel checks the paths, the read stays inside `start`, and the descriptor is this function's.
-    unsafe {
-        if let Some(file) = sys::call(Call::Open, [program, NONBLOCKING_CLOSE_ON_EXEC]) {
-            sys::call(Call::Pread, [file, start.as_mut_ptr() as usize, start.len(), 0]);
-            sys::call(Call::Close, [file]);
-        }
-        start != NARROW_PROGRAM && sys::call(Call::Access, [library.as_ptr() as usize, R_OK]).is_some()
+    if allows(program, X_OK) {
+        // SAFETY: the kernel has just read it as a path.
+        sys::read_file(unsafe { CStr::from_ptr(program as *const c_char) }, &mut start);
     }
+    start != NARROW_PROGRAM && allows(library.as_ptr() as usize, R_OK)
 }
 
 /// Calls `run` with `given`, or with a copy that has dwell's two entries, or lacks a library that cannot load.

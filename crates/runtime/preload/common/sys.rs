@@ -20,7 +20,6 @@ pub enum Call {
     Sigaction = 13,
     Sigprocmask = 14,
     Sigreturn = 15,
-    Pread = 17,
     Access = 21,
     Mremap = 25,
     Madvise = 28,
@@ -113,6 +112,25 @@ pub fn allocate(bytes: usize) -> Option<usize> {
     const PRIVATE_ANONYMOUS_NORESERVE: usize = 0x4022;
     // SAFETY: the kernel picks an unused address.
     unsafe { call(Call::Mmap, [0, bytes, READ_WRITE, PRIVATE_ANONYMOUS_NORESERVE, usize::MAX, 0]) }
+}
+
+/// Reads as much of a file as there is room for, and returns how much that was.
+pub fn read_file(path: &CStr, room: &mut [u8]) -> usize {
+    const NONBLOCKING_CLOSE_ON_EXEC: usize = 0x80800;
+    let mut length = 0;
+    // SAFETY: each read stays inside `room`, and the descriptor is this function's own.
+    unsafe {
+        let Some(file) = call(Call::Open, [path.as_ptr() as usize, NONBLOCKING_CLOSE_ON_EXEC]) else {
+            return 0;
+        };
+        while let Some(count @ 1..) =
+            call(Call::Read, [file, room.as_mut_ptr() as usize + length, room.len() - length])
+        {
+            length += count;
+        }
+        call(Call::Close, [file]);
+    }
+    length
 }
 
 /// The entries of an array that ends with a null pointer, such as an environment.

@@ -46,7 +46,7 @@ pub extern "C" fn start() {
     }
     exec::prepare();
     signals::prepare();
-    node::discard_unwritable_log();
+    node::discard_log();
     let Some(base) = common::attach(wire::SEGMENT_BYTES) else { return };
     PID.store(sys::id(Call::Getpid), Relaxed);
     SEGMENT.store(base, Release);

@@ -39,22 +39,8 @@ pub fn event(kind: Kind, value: u64) {
 
 /// Sends the list of mappings, since the process may be gone before dwell could read it.
 pub fn maps(kind: Kind) {
-    const READ_ONLY_CLOSE_ON_EXEC: usize = 0x80000;
     let Some(mut slot) = process::segment().and_then(|segment| segment.claim(MAPS_BYTES)) else { return };
-    let (room, mut length) = (slot.payload(), 0);
-    // SAFETY: each read stays inside `room`, and the descriptor is this function's own.
-    unsafe {
-        if let Some(file) =
-            sys::call(Call::Open, [c"/proc/self/maps".as_ptr() as usize, READ_ONLY_CLOSE_ON_EXEC])
-        {
-            while let Some(count @ 1..) =
-                sys::call(Call::Read, [file, room.as_mut_ptr() as usize + length, room.len() - length])
-            {
-                length += count;
-            }
-            sys::call(Call::Close, [file]);
-        }
-    }
+    let length = sys::read_file(c"/proc/self/maps", slot.payload());
     let message = message(kind, UNLOADED_AT.load(Relaxed), length);
     if kind == Kind::LOADED {
         UNLOADED_AT.store(message.time, Relaxed);

@@ -1,20 +1,18 @@
 //! Chooses how fast the clock samples.
 //!
-//! A thread's first sample comes after one whole period, so threads that live less than that are never
-//! seen: while many come and go, a much faster clock takes over. And a clock whose period is below the
-//! kernel's tick reprograms the timer hardware on every context switch, which is slow in a virtual
-//! machine: while threads switch all the time, a slower clock takes over.
+//! A thread's first sample comes after one whole period of its CPU time, so threads that run less than that
+//! are never seen: while much of the work is in new threads, a much faster clock takes over. And a clock whose
+//! period is below the kernel's tick reprograms the timer hardware on every context switch, which is slow in a
+//! virtual machine: while threads switch all the time, a slower clock takes over.
 
-use rustc_hash::FxHashMap;
-
-use crate::clock::{MICROSECOND, MILLISECOND};
+use crate::clock::{MICROSECOND, SECOND};
 use crate::samplers::{Event, What};
 
-/// A thread is brief if it lives fewer than this many normal periods.
-const BRIEF_PERIODS: u64 = 4;
-/// The fine clock runs while this many brief threads have ended within [`BRIEF_WINDOW`].
+/// The fine clock runs while this many threads have started within [`BRIEF_WINDOW`], and the whole program has
+/// since run for fewer than [`BRIEF_PERIODS`] normal periods for each of them.
 const BRIEF_THREADS: usize = 8;
-const BRIEF_WINDOW: u64 = 50 * MILLISECOND;
+const BRIEF_WINDOW: u64 = SECOND / 2;
+const BRIEF_PERIODS: u64 = 6;
 /// Switches a second from which the slow clock runs. It stops again below half of this.
 const FREQUENT_SWITCHES: u64 = 15_000;
 
@@ -38,9 +36,10 @@ impl Gear {
 
 #[derive(Default)]
 pub struct Gearbox {
-    births: FxHashMap<u32, u64>,
-    /// When the last few brief threads ended.
-    brief_ends: [u64; BRIEF_THREADS],
+    /// The CPU time that all samples stand for.
+    sampled: u64,
+    /// The time and `sampled` at the last few starts of threads.
+    births: [Option<(u64, u64)>; BRIEF_THREADS],
     switching: bool,
     /// How many of the reported rates were frequent, and how many there were.
     frequent: u32,
@@ -48,15 +47,14 @@ pub struct Gearbox {
 }
 
 impl Gearbox {
-    pub fn observe(&mut self, event: &Event, period: u64) {
-        let birth = match event.what {
-            What::Started { .. } => self.births.insert(event.task.tid, event.time).and(None),
-            What::Ended { .. } => self.births.remove(&event.task.tid),
-            _ => None,
-        };
-        if birth.is_some_and(|birth| event.time < birth + BRIEF_PERIODS * period) {
-            self.brief_ends.rotate_left(1);
-            self.brief_ends[BRIEF_THREADS - 1] = event.time;
+    pub fn observe(&mut self, event: &Event) {
+        match &event.what {
+            What::Sampled(sample) if sample.counter.is_none() => self.sampled += sample.weight,
+            What::Started { .. } => {
+                self.births.rotate_left(1);
+                self.births[BRIEF_THREADS - 1] = Some((event.time, self.sampled));
+            }
+            _ => {}
         }
     }
 
@@ -71,8 +69,12 @@ impl Gearbox {
         self.frequent > self.reported / 10
     }
 
-    pub fn gear(&self, now: u64) -> Gear {
-        if self.brief_ends[0] + BRIEF_WINDOW > now {
+    pub fn gear(&self, now: u64, period: u64) -> Gear {
+        let is_recent = |(time, sampled)| {
+            now < time + BRIEF_WINDOW
+                && self.sampled - sampled < BRIEF_THREADS as u64 * BRIEF_PERIODS * period
+        };
+        if self.births[0].is_some_and(is_recent) {
             Gear::Fine
         } else if self.switching {
             Gear::Slow

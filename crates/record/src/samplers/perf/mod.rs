@@ -248,8 +248,8 @@ impl Sampler for Perf {
         }
         if let Some(gearbox) = &mut self.gearbox {
             events[first..].sort_by_key(|event| event.time);
-            events[first..].iter().for_each(|event| gearbox.observe(event, period));
-            let gear = gearbox.gear(clock::now());
+            events[first..].iter().for_each(|event| gearbox.observe(event));
+            let gear = gearbox.gear(clock::now(), period);
             if std::mem::replace(&mut self.gear, gear) != gear {
                 self.apply();
             }
