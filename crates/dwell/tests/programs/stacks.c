@@ -43,6 +43,14 @@ FRAME void variable_frame(int size) {
     dynamic[0] = 0;
 }
 
+// Most pages of the buffer are never touched.
+FRAME void sparse_frame(void) {
+    volatile char buffer[40000];
+    buffer[0] = 0;
+    leaf();
+    buffer[1] = buffer[0];
+}
+
 FRAME void in_vdso(void) {
     FOR_CPU_TIME(length) for (int count = 0; count < 10000; count++) now();
 }
@@ -72,6 +80,7 @@ int main(int argc, char **argv) {
     }
     CASE("deep") recurse(atoi(argv[3]));
     CASE("huge-frame") huge_frame();
+    CASE("sparse-frame") sparse_frame();
     CASE("signal") {
         struct sigaction action = {.sa_handler = handler};
         sigfillset(&action.sa_mask);

@@ -129,3 +129,11 @@ fn kernel_frames_appear_under_the_call_that_caused_them() {
         lab.report("--metric cpu --focus in_kernel").sum("share", |name| name.contains("random_bytes")) > 0.8
     );
 }
+
+#[test]
+fn untouched_pages_in_a_frame_do_not_end_the_copy_of_the_stack() {
+    let lab = Lab::new();
+    lab.build("cc -O2 -g -fno-stack-clash-protection", "stacks.c", "stacks");
+    lab.record(Setting::Plain, "-- ./stacks sparse-frame 0.5");
+    lab.assert_path("--metric cpu", "main;sparse_frame;leaf", 0.6);
+}

@@ -6,6 +6,8 @@ use crate::procfs::Task;
 
 const FIRST_READ_BYTES: usize = 8 << 10;
 const MAX_READ_BYTES: usize = 1 << 20;
+/// No copy that the kernel makes is longer.
+const MAX_COPY_BYTES: u64 = 64 << 10;
 
 pub struct StackMemory<'a> {
     task: Task,
@@ -25,8 +27,22 @@ impl<'a> StackMemory<'a> {
         Self { task, copy_start: sp, copy, at_rest, live_start: 0, live: buffer, reads: 0 }
     }
 
+    /// The kernel's copy ends at the first page that was never touched, as in a large buffer that is mostly unused.
+    /// Reading such pages maps the shared page of zeros there, so that later copies get past them.
+    fn fill_holes_below(&mut self, address: u64) {
+        let copy_end = self.copy_start.saturating_add(self.copy.len() as u64);
+        let end = address.min(self.copy_start.saturating_add(MAX_COPY_BYTES));
+        if end > copy_end {
+            self.live.resize((end - copy_end) as usize, 0);
+            self.task.read(copy_end, self.live);
+        }
+    }
+
     #[cold]
     fn read_live(&mut self, address: u64) -> Option<u64> {
+        if self.reads == 0 && !self.at_rest {
+            self.fill_holes_below(address);
+        }
         // A frame's other saved registers lie just below the first that is asked for.
         self.live_start = address.saturating_sub(64).max(address & !0xfff);
         self.live.resize(
