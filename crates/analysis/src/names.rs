@@ -56,8 +56,13 @@ pub fn select<'a>(pattern: &str, names: impl Iterator<Item = &'a str> + Clone) -
     selected
 }
 
-/// Which functions the pattern selects, by the rules of [`select`].
+/// Which functions the pattern selects: all of a library or of a module such as `[kernel]`, if it is the name of one,
+/// and otherwise by the rules of [`select`]. A program's own name is too often a part of its functions' names.
 pub fn functions(profile: &Profile, pattern: &str) -> Table<FunctionId, bool> {
+    let is_library = pattern.starts_with('[') || pattern.contains(".so");
+    if is_library && profile.modules.iter().any(|module| module.name() == pattern) {
+        return profile.functions.ids().map(|id| profile.module_name(id) == pattern).collect();
+    }
     select(pattern, function_names(profile)).into_iter().collect()
 }
 

@@ -72,7 +72,7 @@ pub struct Selection {
     /// Drop the samples with this function on the stack
     #[arg(long, value_name = "FUNCTION")]
     ignore: Vec<String>,
-    /// Remove this function from stacks, and give its time to its callers
+    /// Remove this function, a library such as libc.so.6, or '[kernel]' from stacks; callers get its time
     #[arg(long, value_name = "FUNCTION")]
     hide: Vec<String>,
     /// Count inlined code as part of the function that it was inlined into

@@ -32,6 +32,16 @@ fn hiding_a_pool_merges_its_frames_away_and_keeps_the_total() {
 }
 
 #[test]
+fn a_librarys_name_stands_for_all_its_functions_and_the_programs_does_not() {
+    let mut profile = profile(&[("main > deflate", 3), ("main > append", 1)]);
+    let module = Some(profile.modules.push(Module { path: "/lib/libz.so.1".into(), build_id: Vec::new() }));
+    profile.functions.iter_mut().find(|function| function.name == "deflate").unwrap().module = module;
+    let hide = |name| filtered(&profile, Filter { hide: list(&[name]), ..Filter::default() });
+    assert_eq!(hide("libz.so.1"), ["main 4 3", "append 1 1"]);
+    assert_eq!(hide("app"), ["main 4 1", "deflate 3 3"]);
+}
+
+#[test]
 fn focus_keeps_and_ignore_drops_whole_samples() {
     let profile = profile(&[("main > a > leaf", 1), ("main > b ~ inner > leaf", 2), ("main > b", 4)]);
     let focus = Filter { focus: list(&["leaf"]), ..Filter::default() };

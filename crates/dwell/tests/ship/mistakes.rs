@@ -24,6 +24,8 @@ fn a_refusal_names_the_command_that_was_meant() {
         ("report --metric leaked-bytes", "only wall, cpu; `dwell heap` measures that"),
         ("tree --metric d1-misses", "`dwell count --cache` measures that"),
         ("flame -o flame.png", "use .svg"),
+        ("heap -p 0", "dwell record -p"),
+        ("record -p server", "pidof"),
         ("cargo --pid 0", "dwell record -p"),
     ];
     for (arguments, remedy) in cases {
