@@ -1,4 +1,4 @@
-"""`dwell pgo` beside the same recipe done by hand, on real programs.
+"""`dwell pgo` beside the same recipe done by hand, on real programs, timed on other work than their training.
 
 Usage: pgo.py [--rounds N] [--dwell PATH] [PROJECT...]
 It needs gcc, clang-19, llvm-19, bolt-19, libclang-rt-19-dev, libjemalloc-dev, redis-tools, dpkg-dev, and deb-src
@@ -25,6 +25,7 @@ CRATE = "pulldown-cmark-0.13.0"
 REDIS = "-h 127.0.0.1 -p 16399"
 BOTH_ROUTES = ("instrumentation", "count")
 MARKDOWN_BYTES = 10_000_000
+NORMAL_95 = 1.96
 RATE = r"([0-9.]+) requests per second"
 
 
@@ -175,23 +176,33 @@ def machine_code(program: Path) -> bytes:
     return subprocess.check_output(["objcopy", "-O", "binary", "--only-section=.text", program, "/dev/stdout"])
 
 
+def speedup(before: list[float], after: list[float]) -> Figures:
+    """The median of the rounds' own ratios, which drift leaves alone, and the sign test's 95% interval for it."""
+    ratios = sorted(old / new for old, new in zip(before, after))
+    outside = max(0, round((len(ratios) - NORMAL_95 * len(ratios) ** 0.5) / 2) - 1)
+    return {"speedup": statistics.median(ratios), "low": ratios[outside], "high": ratios[-1 - outside]}
+
+
 def compare(name: str, rounds: int) -> None:
     project, home = PROJECTS[name], HOME / name
     tree = home / "tree"
+    builds = ["baseline", "by hand", *(f"via {route}" for route in project.routes)]
+    times: dict[str, list[float]] = {build: [] for build in builds}
 
     def figures(build: str) -> Figures:
         (tree / project.artifact).unlink()
         shutil.copy(home / build, tree / project.artifact)
-        return {"training (s)": work(project, project.train, tree), "other (s)": work(project, project.other, tree)}
+        times[build].append(work(project, project.other, tree))
+        return {"time (s)": times[build][-1]}
 
-    builds = ["baseline", "by hand", *(f"via {route}" for route in project.routes)]
     results = interleave({build: partial(figures, build) for build in builds}, rounds)
-    for result in results.values():
-        result |= {f"speedup, {key[:-4]}": results["baseline"][key] / result[key] for key in list(result)}
+    for build in builds[1:]:
+        results[build] |= speedup(times["baseline"], times[build])
+    results["instrumentation over by hand"] = speedup(times["by hand"], times["via instrumentation"])
     for route in project.routes:
         results[f"via {route}"]["functions"] = json.loads((home / f"{route}.json").read_text())["functions_profiled"]
     same = machine_code(home / "by hand") == machine_code(home / "via instrumentation")
-    print_table(f"{name}: dwell's machine code is {'the same as' if same else 'not'} that made by hand", results)
+    print_table(f"{name}, with {'the same' if same else 'other'} machine code by hand", results)
 
 
 def main() -> None:

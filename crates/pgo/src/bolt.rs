@@ -156,7 +156,7 @@ fn functions_with_counts(said: &str) -> Option<usize> {
 fn computed_gotos(program: &Path) -> Result<Option<String>> {
     let bytes = fs::read(program)?;
     let file = object::File::parse(&*bytes)?;
-    ensure!(file.symbols().next().is_some(), "BOLT needs a program that is not stripped");
+    ensure!(file.symbols().next().is_some(), "BOLT needs symbols; build without -s or Cargo's `strip`");
     let mut targets: Vec<_> =
         file.dynamic_relocations().into_iter().flatten().map(|(_, it)| it.addend().cast_unsigned()).collect();
     targets.sort_unstable();

@@ -14,7 +14,7 @@ use crate::{bolt, profile, tools};
 /// What `dwell pgo` can use on this machine.
 pub fn examine() -> Vec<Check> {
     let compilers = [Family::Gcc, Family::Clang, Family::Rustc].map(|it| (it.name(), try_compiler(it)));
-    let bolt = bolt::find().map(|path| format!("{}, for --try bolt", path.display()));
+    let bolt = bolt::find().map(|path| format!("{}, for --try bolt and --via count", path.display()));
     let check = |(name, outcome): (&str, Result<String>)| Check {
         group: "Profile-guided builds",
         name: name.to_owned(),

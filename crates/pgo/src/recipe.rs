@@ -13,6 +13,8 @@ const LLVM_INLINE: &str = "-inline-threshold=1000";
 const GCC_INLINE: [&str; 2] = ["--param=max-inline-insns-auto=60", "--param=inline-unit-growth=80"];
 /// Tells apart the blocks of one line, in the build that is counted and in the one that uses the counts.
 const DISCRIMINATORS: &str = "-fdebug-info-for-profiling";
+/// BOLT needs the relocations to move code.
+pub const KEEP_RELOCATIONS: &str = "-Wl,--emit-relocs";
 const HUGE_PAGES: &str = "-Wl,-z,common-page-size=2097152,-z,max-page-size=2097152";
 
 /// Compilers that take the same flags.
@@ -157,7 +159,7 @@ fn add_candidate(family: Family, candidate: Candidate, all: &[Candidate], flags:
         (Candidate::Inline, Family::Rustc) => flags.compile.push(format!("-Cllvm-args={LLVM_INLINE}")),
         (Candidate::Align, _) => flags.add_for_linker(family, HUGE_PAGES),
         (Candidate::Bolt, _) => {
-            flags.add_for_linker(family, "-Wl,--emit-relocs");
+            flags.add_for_linker(family, KEEP_RELOCATIONS);
             if family == Family::Gcc {
                 // BOLT does its own splitting, and cannot always follow gcc's.
                 flags.add(&["-fno-reorder-blocks-and-partition"], &["-fno-reorder-blocks-and-partition"]);

@@ -80,6 +80,7 @@ pub struct Settings {
     pub(crate) ready: Option<String>,
     /// How long --ready may take to succeed [default: 60s]
     #[arg(long, value_name = "TIME", help_heading = "Daemons")]
+    #[serde(deserialize_with = "text_or_number")]
     pub(crate) ready_timeout: Option<String>,
     /// Runs before each workload, and is neither counted nor timed
     #[arg(long, value_name = "CMD", help_heading = "Daemons")]
@@ -97,6 +98,7 @@ pub struct Settings {
     pub(crate) runs: Option<usize>,
     /// Start no round of a comparison after this time [default: 30s]
     #[arg(long, value_name = "TIME", help_heading = "Measuring")]
+    #[serde(deserialize_with = "text_or_number")]
     pub(crate) budget: Option<String>,
 }
 
@@ -106,6 +108,15 @@ fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Resu
         value => vec![value],
     };
     values.into_iter().map(|value| value.try_into().map_err(serde::de::Error::custom)).collect()
+}
+
+/// A bare number is a time in seconds, as it is in a flag.
+fn text_or_number<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    match toml::Value::deserialize(input)? {
+        toml::Value::Integer(seconds) => Ok(Some(seconds.to_string())),
+        toml::Value::Float(seconds) => Ok(Some(seconds.to_string())),
+        value => value.try_into().map(Some).map_err(serde::de::Error::custom),
+    }
 }
 
 impl Settings {

@@ -3,6 +3,7 @@
 use crate::{CALLS, Project, SCORE, request};
 
 const VIA_COUNT: [&str; 2] = ["--via", "count"];
+const STRIPPED: &str = "$CC -O2 -DOWN_FLAG -pthread app.c library.c -s -o app";
 
 /// How often the kept samples say that a function was entered, as LLVM reads them.
 fn entries(project: &Project, function: &str) -> u64 {
@@ -38,11 +39,11 @@ fn clang_gets_the_lines_of_a_program_and_its_library_with_no_counter_compiled_in
 
 #[test]
 #[ignore = "needs clang-19 and llvm-19"]
-fn a_daemon_is_counted_after_its_warm_up() {
+fn a_stripped_daemon_is_counted_after_its_warm_up() {
     let project = Project::new("clang-19");
     project.shell("mkfifo in out");
     let daemon = ["--serve", "./app serve", "--ready", "true", "--warmup", &request(500)];
-    project.json(&[&VIA_COUNT[..], &daemon, &["--train", &request(CALLS)]].concat());
+    project.json(&[&VIA_COUNT[..], &daemon, &["--build", STRIPPED, "--train", &request(CALLS)]].concat());
     assert!(entries(&project, "counted") == CALLS && project.daemon_is_gone());
 }
 
@@ -55,6 +56,7 @@ fn with_gcc_bolt_lays_the_program_out() {
     assert!(result["kept"] == "pgo+bolt" && result["functions_profiled"].as_u64() >= Some(3), "{result}");
     assert_eq!((project.calls_in_bolts_profile(), project.builds()), (CALLS, 2));
     project.shell("grep -q bolt.org app");
+    project.refuses(&[&VIA_COUNT[..], &["--build", STRIPPED]].concat(), "BOLT needs symbols");
 }
 
 #[test]

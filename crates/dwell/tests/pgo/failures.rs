@@ -68,7 +68,7 @@ fn wrong_options_are_refused_before_any_build() {
     project.refuses(&["dump", "counts"], "nothing was instrumented here");
     project.write("dwell.toml", "\u{feff}[pgo]\r\n\r\nbiuld = 'make'\r\n");
     project.refuses(&[], "dwell.toml: line 3: unknown field `biuld`");
-    project.write("dwell.toml", "\u{feff}[pgo]\r\ntrain = 'true'\r\n");
+    project.write("dwell.toml", "\u{feff}[pgo]\r\ntrain = 'true'\r\nbudget = 5\r\n");
     project.refuses(&[], "give --build");
     assert!(!project.path("builds.log").exists());
 }

@@ -89,7 +89,10 @@ fn on_a_full_disk_the_earlier_build_and_profile_stay() {
          for step in train check; do
              if '{dwell}' pgo --$step './app 1; cat /dev/zero > filler; true' 2> ../said; then exit 1; fi
              grep -q 'No space left' ../said; list | cmp - ../before; rm filler
-         done",
+         done
+         mkdir ../spool; mount -t tmpfs -o size=64k none ../spool
+         if '{dwell}' pgo --spool ../spool --train 'cat /dev/zero > ../spool/pool.0; ./app 1' 2> ../said; then exit 1; fi
+         grep -q 'spool: No space left' ../said",
         dwell = env!("CARGO_BIN_EXE_dwell")
     );
     project.write("../full.sh", &script);

@@ -14,6 +14,8 @@ const WITH_VALUE: &str = "-o -x -I -D -U -L -l -B -T -u -e -z -MF -MT -MQ -MJ -i
     -Xpreprocessor -dumpbase -dumpdir";
 /// With these, no code is made.
 const NO_CODE: &str = "-E -M -MM -### -fsyntax-only -cc1 -cc1as --version --help";
+/// Words that ask for a program without symbols.
+const STRIPS: &str = "-s -Wl,-s -Wl,--strip-all strip=symbols -Cstrip=symbols";
 const LONGEST_NAME: usize = 255;
 /// Where Autoconf, CMake and Meson find out what the compiler can do.
 const PROBES: [&str; 5] = ["conftest.", "/CMakeTmp", "/CMakeScratch/", "/CompilerId", "/meson-private"];
@@ -34,6 +36,11 @@ pub struct Call {
 
 fn is_in(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|listed| listed == word)
+}
+
+/// Whether an argument has the linker leave symbols and debug data out.
+pub fn strips(word: &str) -> bool {
+    is_in(STRIPS, word)
 }
 
 impl Call {

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use self::call::Call;
 use self::evidence::Evidence;
 use self::names::Language;
-use crate::recipe::{Family, Flags, Recipe};
+use crate::recipe::{Family, Flags, KEEP_RELOCATIONS, Recipe};
 use crate::spool::Spool;
 use crate::tools;
 
@@ -106,10 +106,18 @@ pub fn compile(words: &[OsString]) -> Result<ExitCode> {
     };
     let compiler = Compiler { family, path: path.into() };
     let mut command = unhooked(&compiler.path);
-    command.arg0(name).args(arguments);
+    // That build is only counted, so it can keep its lines even if the project strips its programs.
+    let keeps_lines = matches!(orders.recipe, Recipe::LineTables) && family == Family::Clang;
+    command
+        .arg0(name)
+        .args(arguments.iter().filter(|it| !(keeps_lines && call::strips(&it.to_string_lossy()))));
     let Some(call) = Call::new(family, arguments) else { return Err(command.exec().into()) };
 
     let mut flags = orders.recipe.flags(family);
+    if call.words.iter().any(|word| call::strips(word)) {
+        // Linkers refuse to do both.
+        flags.link.retain(|flag| !flag.ends_with(KEEP_RELOCATIONS));
+    }
     if let Recipe::Instrumented(spool) = &orders.recipe
         && call.links
     {
