@@ -52,7 +52,7 @@ pub fn mark_at_death(word: &'static AtomicU32) {
     list.word_offset = (word.as_ptr() as usize).wrapping_sub(list.first);
     // SAFETY: the list lives for ever. It replaces the C library's, which only robust mutexes would use.
     unsafe {
-        word.store(libc::gettid().cast_unsigned(), Relaxed);
+        word.store(libc::syscall(libc::SYS_gettid) as u32, Relaxed);
         libc::syscall(libc::SYS_set_robust_list, &raw const *list, std::mem::offset_of!(List, entry));
     }
 }
