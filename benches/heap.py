@@ -24,7 +24,7 @@ TOOLS: dict[str, Command] = {
 }
 # The two real programs then allocate the same in every run.
 ENVIRONMENT = {**os.environ, "PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "0"}
-PAIRS = "30000000"
+PAIRS = "20000000"
 
 
 def workload(name: str) -> Command:

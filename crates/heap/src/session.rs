@@ -17,6 +17,9 @@ use crate::{Options, system};
 /// A round starts this long after one that found events, and up to the second time after one that did not.
 /// The pool has room for what a thread can send in between.
 const ROUND_GAPS: (u64, u64) = (MILLISECOND, 4 * MILLISECOND);
+/// Samples at least this many bytes apart come so seldom that rounds can be this many times as far apart.
+const SPARSE_INTERVAL: u64 = 16 << 10;
+const SPARSE_STRETCH: u64 = 8;
 /// Snapshots are this far apart, or this part of the time so far, or this many times what the last one took.
 const SNAPSHOT_GAP: u64 = 2 * MILLISECOND;
 const SNAPSHOTS_PER_RUN: u64 = 100;
@@ -71,6 +74,7 @@ impl Session {
 
     fn run(&mut self, program: &mut Program, progress: &mut dyn FnMut(Progress)) {
         let (mut gap, mut round_due, mut snapshot_due, mut write_due) = (ROUND_GAPS.0, 0u64, 0, FIRST_WRITE);
+        let stretch = if self.segment.interval >= SPARSE_INTERVAL { SPARSE_STRETCH } else { 1 };
         while !self.segment.finished.load(Relaxed) && !self.ledger.overwritten && !program.is_over(progress) {
             match program.listen(round_due.saturating_sub(self.now())) {
                 Some(Notice::Child) => program.reap(|_| {}),
@@ -80,7 +84,7 @@ impl Session {
             }
             let now = self.now();
             gap = if self.ledger.round(now) { ROUND_GAPS.0 } else { ROUND_GAPS.1.min(2 * gap) };
-            round_due = now + gap;
+            round_due = now + gap * stretch;
             if now >= snapshot_due {
                 let began = self.now();
                 self.snapshot(program);

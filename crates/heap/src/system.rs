@@ -36,6 +36,14 @@ pub fn horizon(segment: &Segment) -> u64 {
     stamp
 }
 
+/// Starts to bring a value into the cache.
+#[inline]
+pub fn prefetch<T>(value: &T) {
+    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    // SAFETY: every x86-64 has the instruction, and it has no visible effect.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast()) };
+}
+
 /// Has the kernel mark `word` when the calling thread ends, however that happens.
 pub fn mark_at_death(word: &'static AtomicU32) {
     /// The head of a robust list, and its only entry.

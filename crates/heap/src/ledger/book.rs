@@ -36,7 +36,7 @@ impl SubAssign for Amount {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RowId(u32);
 
 /// The allocations of one stack and thread in one period.

@@ -1,26 +1,18 @@
 //! The blocks and mappings that one process holds.
 
-use std::collections::{BTreeMap, HashMap};
-use std::hash::{BuildHasherDefault, Hasher};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use dwell_runtime::heap::Paging;
 
 use super::accounts::Accounts;
+use super::blocks::Blocks;
 use super::book::{Amount, Book, RowId};
-
-/// A live block, with the bytes and the count that it stands for.
-#[derive(Clone, Copy)]
-pub struct Block {
-    pub bytes: u64,
-    pub count: u32,
-    pub row: RowId,
-}
 
 #[derive(Default)]
 pub struct Holdings {
     /// A child of `fork` starts with none, so that what it inherits counts once.
-    pub blocks: HashMap<u64, Block, BuildHasherDefault<Neighbourly>>,
+    pub blocks: Blocks,
     /// The end of each anonymous mapping by its start, and its owner unless it is only reserved.
     pages: BTreeMap<u64, (u64, Option<RowId>)>,
     pub heap_rows: Vec<RowId>,
@@ -67,29 +59,5 @@ impl Holdings {
             *old = old.start.max(range.start)..old.end.min(range.end);
         }
         pieces
-    }
-}
-
-/// Hashes the blocks of one page to neighbouring slots. Programs free in runs, so most lookups then hit the cache.
-#[derive(Default)]
-pub struct Neighbourly(u64);
-
-impl Hasher for Neighbourly {
-    fn write(&mut self, _: &[u8]) {
-        unreachable!("only addresses are hashed");
-    }
-
-    #[inline]
-    fn write_u64(&mut self, address: u64) {
-        const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
-        /// The table picks a slot by the low bits, and tells neighbours apart by these.
-        const TAG: u64 = 0x7f << 57;
-        let page = (address / Paging::PAGE_BYTES).wrapping_mul(ODD) >> 24;
-        self.0 = (page + address % Paging::PAGE_BYTES / 8) | address.wrapping_mul(ODD) & TAG;
-    }
-
-    #[inline]
-    fn finish(&self) -> u64 {
-        self.0
     }
 }

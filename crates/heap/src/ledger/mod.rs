@@ -5,6 +5,7 @@
 //! its call has not returned, so nothing can depend on the event yet, and a later round is a true place for it.
 
 mod accounts;
+mod blocks;
 mod book;
 mod holdings;
 mod stream;

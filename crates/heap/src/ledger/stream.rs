@@ -8,11 +8,14 @@ use dwell_runtime::heap::{CHUNK_WORDS, CUT_LOCATION, MAX_FRAMES, Op, Outcome, Pa
 use rustc_hash::FxHashMap;
 
 use super::accounts::{Accounts, size_class};
+use super::blocks::Block;
 use super::book::{Amount, RowId};
-use super::holdings::{Block, Holdings};
+use super::holdings::Holdings;
 
 /// Stands where a size class would, for the rows of mappings.
 const MAPPING: u8 = u8::MAX;
+/// Entering this many words takes about as long as a fetch from memory.
+const LOOKAHEAD: usize = 48;
 
 pub struct Stream {
     pub lane: usize,
@@ -86,6 +89,9 @@ impl Stream {
         }
         while !self.is_drained() && self.stamp <= limit {
             let (op, value) = Op::split(segment.words.get(self.cursor).ok_or(Overwritten)?.load(Relaxed));
+            if holdings.blocks.is_large() {
+                holdings.blocks.expect(self.coming_address(segment));
+            }
             self.cursor += 1;
             match op.ok_or(Overwritten)? {
                 Op::Next if self.cursor.is_multiple_of(CHUNK_WORDS) => {
@@ -100,10 +106,12 @@ impl Stream {
                 Op::Next | Op::Frame => return Err(Overwritten),
                 Op::Size => self.size = value,
                 Op::Allocate => self.allocate(value, holdings, accounts),
-                Op::Free => release(holdings.blocks.remove(&value), false, accounts),
-                Op::FreeTemporary => release(holdings.blocks.remove(&value), true, accounts),
-                Op::Detach => self.detached = holdings.blocks.remove(&value).map(|block| (value, block)),
-                Op::Settle if value == Outcome::Kept as u64 => holdings.blocks.extend(self.detached.take()),
+                Op::Free => release(holdings.blocks.remove(value), false, accounts),
+                Op::FreeTemporary => release(holdings.blocks.remove(value), true, accounts),
+                Op::Detach => self.detached = holdings.blocks.remove(value).map(|block| (value, block)),
+                Op::Settle if value == Outcome::Kept as u64 => {
+                    _ = self.detached.take().map(|(address, block)| holdings.blocks.insert(address, block));
+                }
                 Op::Settle => release(
                     self.detached.take().map(|(_, block)| block),
                     value == Outcome::Temporary as u64,
@@ -114,6 +122,15 @@ impl Stream {
             }
         }
         Ok(())
+    }
+
+    /// The block that a word a little further on is about, or 0. It may be a word of an earlier lane.
+    #[inline]
+    fn coming_address(&self, segment: &Segment) -> u64 {
+        let word = segment.words.get(self.cursor + LOOKAHEAD).map_or(0, |word| word.load(Relaxed));
+        let (op, value) = Op::split(word);
+        let is_block = matches!(op, Some(Op::Allocate | Op::Free | Op::FreeTemporary | Op::Detach));
+        std::hint::select_unpredictable(is_block, value, 0)
     }
 
     #[inline]
