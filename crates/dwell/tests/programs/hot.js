@@ -1,7 +1,6 @@
 // A hot loop under a known caller.
 function hot(value) {
-  const end = Date.now() + 1500;
-  while (Date.now() < end) {
+  while (process.cpuUsage().user < 1.5e6) {
     for (let round = 0; round < 1e6; round++) value = (Math.imul(value, 1103515245) + 12345) | 0;
   }
   return value;
