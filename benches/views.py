@@ -32,6 +32,22 @@ LARGE_VIEWS = [
     "diff old.dwell",
     "flame --diff old.dwell",
 ]
+REAL_VIEWS = [
+    "report",
+    "report --json",
+    "tree --json",
+    "butterfly",
+    "samples",
+    "annotate",
+    "graph",
+    "flame",
+    "diff profile.dwell",
+    "view --no-open",
+    "view --no-open --base profile.dwell",
+    "export --format pprof",
+    "export --format callgrind",
+    "merge -o all.dwell profile.dwell",
+]
 
 
 def timed(command: str) -> Figures:
@@ -71,6 +87,19 @@ def large(shape: str, rounds: int) -> None:
     for seed, name in enumerate(["old.dwell", "new.dwell"]):
         Path(name).write_bytes(subprocess.check_output([*generate, str(seed)], cwd=ROOT))
     compare(shape, {view: f"./dwell {view} new.dwell" for view in LARGE_VIEWS}, rounds)
+
+
+def real(rounds: int) -> None:
+    """Each kind of profile of clang, which for heap and count has about a million stacks or instructions."""
+    kinds = ["record", "heap", "count"]
+    for kind in kinds:
+        run(f"./dwell {kind} -q -o {kind}.dwell -- {workload('clang')}")
+
+    def on_each(view: str) -> Figures:
+        lines = {kind: f"./dwell {view} profile.dwell".replace("profile.dwell", f"{kind}.dwell") for kind in kinds}
+        return {f"{kind} (s)": timed(f"{line} > /dev/null")["time (s)"] for kind, line in lines.items()}
+
+    print_table("clang", interleave({view: partial(on_each, view) for view in REAL_VIEWS}, rounds))
 
 
 def self_percentage(picture: str, function: str, pattern: str) -> float:
@@ -126,6 +155,7 @@ PARTS: dict[str, Callable[[int], None]] = {
     "sqlite": partial(against_perf, "sqlite", "sqlite3VdbeExec"),
     "wide": partial(large, "wide"),
     "deep": partial(large, "deep"),
+    "real": real,
     "snappy": snappy,
     "unchanged-sqlite": partial(unchanged, "sqlite"),
     "unchanged-clang": partial(unchanged, "clang"),

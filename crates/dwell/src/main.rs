@@ -5,6 +5,7 @@ mod code;
 mod commands;
 #[cfg(test)]
 mod examples;
+mod exhaustion;
 mod input;
 mod output;
 mod recording;
@@ -17,7 +18,8 @@ use std::process::ExitCode;
 use clap::Parser;
 
 #[global_allocator]
-static ALLOCATOR: dwell_translate::Allocator = dwell_translate::Allocator;
+static ALLOCATOR: exhaustion::Reporting<dwell_translate::Allocator> =
+    exhaustion::Reporting(dwell_translate::Allocator);
 
 /// `dwell count` runs this executable in each counted process, where it must take over before `main`.
 #[used]

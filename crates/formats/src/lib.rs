@@ -75,6 +75,9 @@ pub fn read(input: &mut Input, symbols: &mut dyn Symbols) -> Result<Profile> {
 
 fn unknown(head: &[u8]) -> Error {
     const QUOTED_BYTES: usize = 24;
+    if head.contains(&b'\r') && !head.contains(&b'\n') && !head.contains(&0) {
+        return Error::at_line(1, frame::lines::LONE_RETURN);
+    }
     let start = head[..head.len().min(QUOTED_BYTES)].escape_ascii();
     Error::new(format!("it is in no format that dwell reads (it begins with \"{start}\")"))
 }

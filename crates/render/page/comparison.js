@@ -20,7 +20,7 @@ export function comparing(context) {
     return { text: "Not compared: a range or a thread of this run has no match in the other." };
   const { metric } = context.measure.filter;
   const found = profile.comparison?.cases.find(
-    (next) => next.metric === metric && next.state === state.state,
+    (next) => next.metric === metric && next.states.includes(state.state),
   );
   if (!found) return { text: "Not compared: there is no comparison for this metric and state." };
   return { found, text: describeChange(found.total, profile.metrics[metric].unit) };

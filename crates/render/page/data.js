@@ -58,7 +58,7 @@
 /**
  * @typedef {object} Comparison
  * @property {number} metric
- * @property {string} state
+ * @property {string[]} states The choices of a state that it is for.
  * @property {Change} total
  * @property {Gap[]} gaps
  * @property {ChangedFunction[]} rows

@@ -122,8 +122,10 @@ fn unnamed_in(module: &str) -> String {
 /// A name without the parts that change from one build to the next.
 fn stable_name(name: &str) -> &str {
     let ends_word = |rest: &str| !rest.starts_with(|next: char| next.is_alphabetic() || next == '_');
+    let is_marked = name.contains('.') || name.contains('[');
     let starts = COPY_SUFFIXES
         .iter()
+        .take_while(|_| is_marked)
         .filter_map(|suffix| name.find(suffix).filter(|&at| at > 0 && ends_word(&name[at + suffix.len()..])));
     let name = &name[..starts.min().unwrap_or(name.len())];
     let is_hash =

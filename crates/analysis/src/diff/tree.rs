@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use rustc_hash::FxHashMap;
+use dwell_profile::{Id, IdMap, StackId};
 
 use super::{Change, Comparison};
 use crate::tree::{CallTree, Label, Shape};
@@ -44,6 +44,8 @@ struct Path {
     function: Option<usize>,
     /// Before and after, then the same for the part that the machine does not make erratic.
     weights: [Weight; 4],
+    parent: usize,
+    /// Those that are large enough to be shown.
     children: Vec<usize>,
     extent: u64,
 }
@@ -53,7 +55,7 @@ impl DiffTree {
     pub fn new(sides: [(&Measure, &Shape); 2]) -> Result<Self, Error> {
         let measures = sides.map(|(measure, _)| measure);
         let comparison = Comparison::new(measures)?;
-        let (mut paths, mut known) = (vec![Path::default()], FxHashMap::default());
+        let (mut paths, mut known) = (vec![Path::default()], IdMap::default());
         let steady = comparison.steady.iter().flatten();
         for (column, measure) in measures.into_iter().chain(steady).enumerate() {
             let (side, shape) = (column % 2, sides[column % 2].1);
@@ -71,10 +73,9 @@ impl DiffTree {
                 };
                 above.truncate(node.depth + 1);
                 let parent = above[node.depth];
-                let path = *known.entry((parent, function)).or_insert(paths.len());
+                let path = known.get_or_insert_with(StackId::new(parent), function, || paths.len());
                 if path == paths.len() {
-                    paths[parent].children.push(path);
-                    paths.push(Path { function, ..Path::default() });
+                    paths.push(Path { function, parent, ..Path::default() });
                 }
                 paths[path].weights[column] += node.inclusive;
                 above.push(path);
@@ -84,11 +85,15 @@ impl DiffTree {
         let (_, shape) = sides[1];
         let least = (larger(&paths[0]) as f64 * shape.min_share) as u64;
         for index in (0..paths.len()).rev() {
+            if larger(&paths[index]) < least {
+                continue;
+            }
             let mut children = std::mem::take(&mut paths[index].children);
-            children.retain(|&child| larger(&paths[child]) >= least);
-            children.sort_by_key(|&child| Reverse(paths[child].extent));
+            children.sort_by_key(|&child| (Reverse(paths[child].extent), child));
             let needed = children.iter().fold(0u64, |sum, &child| sum.saturating_add(paths[child].extent));
             (paths[index].extent, paths[index].children) = (larger(&paths[index]).max(needed), children);
+            let parent = paths[index].parent;
+            paths[parent].children.extend((index > 0).then_some(index));
         }
         let noise = comparison.noise(paths.iter().filter(|path| larger(path) >= least).count());
         let change = |[before, after, steady @ ..]: [Weight; 4]| {

@@ -38,6 +38,8 @@ fn an_error_gives_the_place_and_the_cause() {
         ("sed 's/0.06     0.02/0.06     x/' gprof.txt", "line 7: the row, or the line before it"),
         ("sed 's/<spont/?spont/' gprof.txt", "line 14: the row, or the line before it"),
         ("printf 'a 1\\rb 2\\r'", "line 1: a carriage return"),
+        ("tr '\\n' '\\r' < massif.out", "line 1: a carriage return"),
+        ("printf 'a 1 1.0: e:\\r\\t1 f (m)\\ra 1 2.0: e:\\r'", "line 1: a carriage return"),
         ("gzip < massif.out | head -c 100", "the gzip data is cut short at its byte 100"),
         ("gzip < massif.out | head -c -8; printf 12345678", "the gzip data is damaged"),
     ] {
@@ -53,12 +55,25 @@ fn a_decompression_bomb_is_refused() {
         let member = format!("yes '{filling}' | tr -d '\\n' | tr / '\\n' | head -c 4000000 | gzip > member");
         format!("{member}; printf '{start}' | gzip; for _ in $(seq 4000); do cat member || exit; done")
     };
-    for (start, filling) in
-        [("a 1\\n", "a;b;c 1/"), ("a;", "b;"), ("{\"nodes\":[", "0,"), ("gmon\\1\\0\\0\\0", "x")]
-    {
+    for (start, filling) in [
+        ("a 1\\n", "a;b;c 1/"),
+        ("a;", "b;"),
+        ("events: Ir\\nfn=a\\n", "+1 1/"),
+        ("{\"nodes\":[", "0,"),
+        ("gmon\\1\\0\\0\\0", "x"),
+    ] {
         assert_refuses(&lab, &bomb(start, filling), "decompression bomb");
     }
     assert_refuses(&lab, "printf 'a;'; tr '\\0' x < /dev/zero", "line 1: the line is longer than the limit");
+}
+
+#[test]
+fn a_file_that_needs_more_memory_than_there_is_gets_a_message() {
+    let line = "(echo events: Ir; echo fn=a; yes +1 1) | (ulimit -v 200000; ./dwell report -)";
+    let lab = Lab::new();
+    let output = lab.command(Setting::Plain, "sh -c").arg(line).output().unwrap();
+    assert_refused(&output, "dwell: out of memory");
+    assert_eq!(output.status.code(), Some(1));
 }
 
 #[test]

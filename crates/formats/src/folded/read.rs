@@ -2,6 +2,7 @@
 
 use dwell_profile::{Profile, StackId};
 
+use crate::frame::lines::LONE_RETURN;
 use crate::frame::weights::{Decimal, Weights};
 use crate::limits::{DEPTH, HEAD_BYTES};
 use crate::{Draft, Error, Input, Line, Result, Symbols};
@@ -29,7 +30,7 @@ pub fn read(input: &mut Input, _: &mut dyn Symbols) -> Result<Profile> {
             continue;
         }
         if memchr::memchr(b'\r', line.bytes).is_some() {
-            return Err(line.error("a carriage return stands inside the line; end lines with LF or CRLF"));
+            return Err(line.error(LONE_RETURN));
         }
         let (mut frames, mut values) = (line.bytes, [Decimal::default(); 2]);
         for value in &mut values[..names.len()] {

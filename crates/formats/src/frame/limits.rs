@@ -12,7 +12,7 @@ pub const LINE_BYTES: usize = 32 << 20;
 pub const WHOLE_BYTES: u64 = 1 << 30;
 
 /// Gzip may expand to this size at any ratio.
-pub const FREE_EXPANSION_BYTES: u64 = 16 << 20;
+pub const FREE_EXPANSION_BYTES: u64 = 8 << 20;
 
 /// How many times larger than its input gzip's output may be beyond that. Profiles reach about 100.
 pub const EXPANSION_RATIO: u64 = 250;

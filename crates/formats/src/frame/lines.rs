@@ -8,6 +8,7 @@ use super::limits::LINE_BYTES;
 use crate::{Error, Place, Result};
 
 const BLOCK_BYTES: usize = 128 << 10;
+pub(crate) const LONE_RETURN: &str = "a carriage return stands inside the line; end lines with LF or CRLF";
 
 /// The lines of a stream.
 pub struct Lines<'a> {
@@ -97,6 +98,10 @@ impl<'a> Lines<'a> {
                 break searched;
             }
         };
+        // With such line ends, the first line would pass for the whole file.
+        if self.number == 0 && self.buffer[self.start..][..length].trim_ascii().contains(&b'\r') {
+            return Err(Error::at_line(1, LONE_RETURN));
+        }
         self.start += length;
         self.number += u64::from(length > 0);
         Ok((length > 0).then_some(self.start - length..self.start))

@@ -14,8 +14,7 @@ use crate::svg::TOOLTIP_COLUMNS;
 
 /// Smaller frames are left out of the flame graph.
 const MIN_SHARE: f64 = 0.0005;
-const ACTIVITIES: [Option<Activity>; 4] =
-    [None, Some(Activity::Running), Some(Activity::Runnable), Some(Activity::Waiting)];
+const ACTIVITIES: [Activity; 3] = [Activity::Running, Activity::Runnable, Activity::Waiting];
 
 /// It fails only if the metric that the page opens on cannot be compared.
 pub(super) fn describe(
@@ -24,47 +23,60 @@ pub(super) fn describe(
     profile: &Profile,
     first: MetricId,
 ) -> Result<Value, Error> {
+    let metrics: Vec<_> = profile.metrics.ids().collect();
+    let outcomes = super::in_parallel(&metrics, |&metric| of_metric(base, profile, metric));
     let mut cases = Vec::new();
-    for metric in profile.metrics.ids() {
-        match of_metric(base, profile, metric) {
+    for (metric, outcome) in metrics.into_iter().zip(outcomes) {
+        match outcome {
             Ok(found) => cases.extend(found),
             Err(error) if metric == first => return Err(error),
             Err(_) => {}
         }
     }
-    Ok(json!({"name": printable(name), "cases": cases}))
+    Ok(Value::from_iter([("name", printable(name).into()), ("cases", Value::Array(cases))]))
 }
 
 fn of_metric(base: &Profile, profile: &Profile, metric: MetricId) -> Result<Vec<Value>, Error> {
-    let old_metric = Measure::named(base, Some(&profile.metrics[metric].name))?.metric;
-    let case = |activity: Option<Activity>| {
-        let [before, after] = [(base, old_metric), (profile, metric)].map(|(profile, metric)| {
-            Measure::of_samples(profile, metric, |sample| {
-                activity.is_none_or(|activity| profile.states[sample.state].activity == activity)
-            })
+    let whole = [Measure::named(base, Some(&profile.metrics[metric].name))?, Measure::new(profile, metric)];
+    let (mut cases, mut alike) = (Vec::new(), vec![""]);
+    for activity in ACTIVITIES.into_iter().filter(|_| Data::States.is_in(profile)) {
+        let part = whole.each_ref().map(|&Measure { profile, metric, .. }| {
+            Measure::of_samples(profile, metric, |sample| profile.states[sample.state].activity == activity)
         });
-        let diff = Diff::new(&before, &after)?;
-        let rows = diff.rows.iter().map(|row| {
-            json!({
-                "name": shorten(&row.subject.name, TOOLTIP_COLUMNS),
-                "label": facts::label(&row.subject.name),
-                "module": printable(&row.subject.module),
-                "inclusive": change(row.inclusive),
-                "own": change(row.own),
-            })
-        });
-        Ok(json!({
-            "metric": metric.index(),
-            "state": activity.map_or("", Activity::name),
-            "total": change(diff.total),
-            "gaps": diff.gaps.iter().map(facts::gap).collect::<Value>(),
-            "rows": rows.collect::<Value>(),
-            "tree": tree(&before, &after, false),
-            "invertedTree": tree(&before, &after, true),
-        }))
-    };
-    let is_offered = |activity: &Option<Activity>| activity.is_none() || Data::States.is_in(profile);
-    ACTIVITIES.into_iter().filter(is_offered).map(case).collect()
+        // CPU time is all running, so one case serves for both.
+        match part.each_ref().map(|measure| measure.total.value) {
+            totals if totals == whole.each_ref().map(|measure| measure.total.value) => {
+                alike.push(activity.name())
+            }
+            [0, 0] => {}
+            _ => cases.push(case(&part, &[activity.name()])?),
+        }
+    }
+    cases.push(case(&whole, &alike)?);
+    Ok(cases)
+}
+
+/// `states` are the page's choices that select these samples.
+fn case([before, after]: &[Measure; 2], states: &[&str]) -> Result<Value, Error> {
+    let diff = Diff::new(before, after)?;
+    let rows = diff.rows.iter().map(|row| {
+        json!({
+            "name": shorten(&row.subject.name, TOOLTIP_COLUMNS),
+            "label": facts::label(&row.subject.name),
+            "module": printable(&row.subject.module),
+            "inclusive": change(row.inclusive),
+            "own": change(row.own),
+        })
+    });
+    Ok(Value::from_iter([
+        ("metric", after.metric.index().into()),
+        ("states", states.into()),
+        ("total", change(diff.total)),
+        ("gaps", diff.gaps.iter().map(facts::gap).collect()),
+        ("rows", rows.collect()),
+        ("tree", tree(before, after, false)),
+        ("invertedTree", tree(before, after, true)),
+    ]))
 }
 
 /// Null where one of the profiles has no stacks to show.

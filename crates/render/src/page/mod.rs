@@ -119,15 +119,19 @@ impl<'p> Page<'p> {
     }
 }
 
-/// Each metric takes a pass over all stacks or calls, so they are shared out among the processors.
+/// Each metric takes a pass over all stacks or calls.
 fn describe_metrics(profile: &Profile) -> Value {
     let metrics: Vec<_> = profile.metrics.ids().collect();
+    in_parallel(&metrics, |&metric| facts::metric(&Measure::new(profile, metric))).into()
+}
+
+/// Does `work` on each item, shared out among the processors.
+fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let workers = thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
-    let describe = |&metric: &MetricId| facts::metric(&Measure::new(profile, metric));
     thread::scope(|scope| {
-        let shares = metrics.chunks(metrics.len().div_ceil(workers));
+        let shares = items.chunks(items.len().div_ceil(workers).max(1));
         let workers: Vec<_> =
-            shares.map(|share| scope.spawn(|| share.iter().map(describe).collect::<Vec<_>>())).collect();
+            shares.map(|share| scope.spawn(|| share.iter().map(&work).collect::<Vec<_>>())).collect();
         workers
             .into_iter()
             .flat_map(|worker| worker.join().unwrap_or_else(|panic| resume_unwind(panic)))
