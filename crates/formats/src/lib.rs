@@ -11,7 +11,7 @@ mod cpuprofile;
 pub mod firefox;
 pub mod folded;
 mod frame;
-pub mod gperftools;
+mod gperftools;
 mod gprof;
 mod hprof;
 mod jfr;

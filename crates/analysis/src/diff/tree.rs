@@ -106,7 +106,7 @@ impl DiffTree {
         let mut pending: Vec<_> = paths[0].children.iter().rev().map(|&root| (root, 0)).collect();
         let mut nodes = Vec::new();
         while let Some((index, depth)) = pending.pop() {
-            let Path { function, weights, ref children, extent } = paths[index];
+            let Path { function, weights, ref children, extent, .. } = paths[index];
             let name = match function {
                 Some(number) => comparison.matching.subjects[number].name.clone(),
                 None => Label::Deeper.name(measures[1].profile).into_owned(),
