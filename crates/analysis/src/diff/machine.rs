@@ -28,7 +28,7 @@ pub(super) fn is_rerun(profiles @ [before, after]: [&Profile; 2]) -> bool {
 }
 
 /// The names of the modules whose code, and as far as is known whose work, is the same in both.
-pub(super) fn unchanged_modules<'p>(profiles @ [before, after]: [&'p Profile; 2]) -> Vec<&'p str> {
+pub(super) fn unchanged_modules(profiles @ [before, after]: [&Profile; 2]) -> Vec<&str> {
     let unchanged =
         after.modules.iter().filter(|module| is_same_command(profiles) && is_unchanged(module, before));
     unchanged.map(Module::name).collect()

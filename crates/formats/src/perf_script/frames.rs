@@ -35,7 +35,7 @@ pub struct Frames {
     lines: FxHashMap<Box<[u8]>, Entry>,
     cached_bytes: usize,
     /// The same by what follows the address, which differs between processes.
-    names: FxHashMap<(Box<[u8]>, Box<[u8]>), LocationId>,
+    names: FxHashMap<[Box<[u8]>; 2], LocationId>,
     /// A location with another inlined into it.
     nests: FxHashMap<(LocationId, LocationId), LocationId>,
     locations: Vec<LocationId>,
@@ -55,9 +55,9 @@ impl Frames {
         let (inlined, is_closed) = (library == Some(INLINED), library.is_some());
         let library =
             library.filter(|&name| !inlined && name != marker::UNKNOWN.as_bytes()).unwrap_or_default();
-        let key = (without_offset(symbol).into(), without_offset(library).into());
+        let key = [symbol, library].map(|name| without_offset(name).into());
         let location =
-            *self.names.entry(key).or_insert_with_key(|(symbol, library)| locate(symbol, library, draft));
+            *self.names.entry(key).or_insert_with_key(|[symbol, library]| locate(symbol, library, draft));
         self.cached_bytes += line.len() + ENTRY_BYTES;
         if self.cached_bytes > CACHE_BYTES {
             (self.lines, self.cached_bytes) = Default::default();
