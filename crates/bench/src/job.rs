@@ -8,7 +8,7 @@ const OPERATORS: &str = "|&;<>()$`*?[\n";
 const BUILTINS: &str = "! . : alias case cd command eval exec exit export for if read set source trap type \
                         ulimit umask unset until wait while {";
 /// Parameter lists multiply; beyond this a table helps nobody.
-const MOST_JOBS: usize = 1000;
+pub const MOST_JOBS: usize = 1000;
 
 /// Whether commands go through a shell.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -86,6 +86,10 @@ pub struct Job {
     pub command: Invocation,
     /// What runs, untimed, before each run of the command.
     pub prepare: Option<Invocation>,
+    /// What must have run before it, with no other setup since.
+    pub setup: Option<Invocation>,
+    /// What runs when its setup is no longer needed.
+    pub cleanup: Option<Invocation>,
     /// The name and value of each parameter.
     pub parameters: Vec<(String, String)>,
 }
@@ -99,6 +103,10 @@ pub struct Templates {
     pub names: Vec<String>,
     /// Preparations: none, one for all commands, or one each.
     pub prepare: Vec<String>,
+    /// The setup of all commands.
+    pub setup: Option<String>,
+    /// The cleanup of all commands.
+    pub cleanup: Option<String>,
     /// Each parameter's name and values.
     pub parameters: Vec<(String, Vec<String>)>,
     /// How all of them are run.
@@ -151,6 +159,8 @@ impl Templates {
             name: fill(title, parameters) + &suffix,
             command: invocation(&self.commands[index])?,
             prepare: self.prepare.get(index).or(self.prepare.first()).map(invocation).transpose()?,
+            setup: self.setup.as_ref().map(invocation).transpose()?,
+            cleanup: self.cleanup.as_ref().map(invocation).transpose()?,
             parameters: parameters.to_vec(),
         })
     }

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::process::{Child, Stdio};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, ExitStatus, Stdio};
 
 use crate::wire::{Message, Reply, Request};
 use crate::{Error, Invocation, image};
@@ -64,8 +65,19 @@ impl<'a> Launcher<'a> {
         }
     }
 
+    /// Fails unless the last command, which gave this reply, has succeeded.
+    pub fn require_success(&mut self, command: &Invocation, reply: Reply) -> Result<(), Error> {
+        if ExitStatus::from_raw(reply.status).success() { Ok(()) } else { Err(self.failure(command, reply)) }
+    }
+
+    /// The error for the last command, with its last words.
+    pub fn failure(&mut self, command: &Invocation, reply: Reply) -> Error {
+        let (command, status) = (command.text.clone(), ExitStatus::from_raw(reply.status));
+        self.stderr().map_or_else(Error::from, |stderr| Error::Failed { command, status, stderr })
+    }
+
     /// The end of what the last command wrote to standard error.
-    pub fn stderr(&mut self) -> io::Result<String> {
+    fn stderr(&mut self) -> io::Result<String> {
         let skipped = self.stderr.metadata()?.len().saturating_sub(STDERR_BYTES);
         self.stderr.seek(SeekFrom::Start(skipped))?;
         let mut bytes = Vec::new();

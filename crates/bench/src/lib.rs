@@ -18,6 +18,7 @@ mod machine;
 mod measure;
 mod report;
 pub mod rounds;
+mod stage;
 mod statistics;
 mod wire;
 
@@ -27,7 +28,7 @@ pub use counting::{Functions, Metric};
 pub use error::Error;
 pub use gain::{Contest, Gain, Step};
 pub use interrupt::catch_interrupt;
-pub use job::{Invocation, Job, Shell, Templates};
+pub use job::{Invocation, Job, MOST_JOBS, Shell, Templates};
 pub use machine::Machine;
 pub use measure::{Counters, Measurement, Options, Progress, Run, measure};
 pub use report::{Judgement, Outcome, Report};

@@ -10,8 +10,9 @@ use crate::counting::Counting;
 use crate::interrupt::interrupted;
 use crate::launcher::Launcher;
 use crate::rounds::{self, Plan, Rounds, Trial};
+use crate::stage::Stage;
 use crate::wire::Reply;
-use crate::{Error, Functions, Invocation, Job, Metric};
+use crate::{Error, Functions, Job, Metric};
 
 const USUAL_COUNTERS: [&str; 4] = ["cycles", "instructions", "branch-misses", "cache-misses"];
 
@@ -109,29 +110,46 @@ pub struct Measurement {
 }
 
 /// Measures the jobs against each other. `progress` is called between runs, never during one.
+///
+/// The cleanups run however that ends. Their outcome is returned second, so that their failure loses no result.
 pub fn measure(
     jobs: &[Job],
+    options: &Options,
+    progress: &mut dyn FnMut(Progress),
+) -> (Result<Measurement, Error>, Result<(), Error>) {
+    let mut stage = Stage::default();
+    (take_turns(jobs, &mut stage, options, progress), stage.clear())
+}
+
+fn take_turns<'a>(
+    given: &'a [Job],
+    stage: &mut Stage<'a>,
     options: &Options,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Measurement, Error> {
     let metric = options.metric;
     let counting = metric.is_counted().then(|| Counting::new(metric)).transpose()?;
     let jobs: Vec<_> =
-        jobs.iter().map(|job| counting.as_ref().map_or_else(|| job.clone(), |it| it.wrap(job))).collect();
+        given.iter().map(|job| counting.as_ref().map_or_else(|| job.clone(), |it| it.wrap(job))).collect();
     let launcher = Launcher::start(jobs.iter().flat_map(|job| job.prepare.iter().chain([&job.command])))?;
     let (counters, tallies) = open(&options.counters, launcher.pid())?.into_iter().unzip();
     let mut runner = Runner { launcher, tallies, counting, ignore_failure: options.ignore_failure };
+    // The first setup is no part of the budget.
+    unless_interrupted(stage.set(&given[0]))?.ok_or(Error::Interrupted)?;
+    let mut run = |index: usize| {
+        unless_interrupted(stage.set(&given[index]).and_then(|()| runner.prepare_and_run(&jobs[index])))
+    };
     for round in 1..=options.warmup {
-        for job in &jobs {
+        for (index, job) in jobs.iter().enumerate() {
             progress(Progress { job, warming: true, round });
-            runner.run(job)?.ok_or(Error::Interrupted)?;
+            run(index)?.ok_or(Error::Interrupted)?;
         }
     }
     let (mut runs, mut functions) = (vec![Vec::new(); jobs.len()], vec![Functions::new(); jobs.len()]);
     let rounds = rounds::run(jobs.len(), &options.plan, |index| {
         let (job, began) = (&jobs[index], Instant::now());
         progress(Progress { job, warming: false, round: runs[index].len() + 1 });
-        let Some((run, counted)) = runner.run(job)? else { return Ok::<_, Error>(None) };
+        let Some((run, counted)) = run(index)? else { return Ok::<_, Error>(None) };
         let cost = counted.as_ref().map_or(run.wall, |counted| counted.values().sum::<u64>() as f64);
         if runs[index].is_empty() {
             functions[index] = counted.unwrap_or_default();
@@ -142,6 +160,11 @@ pub fn measure(
     let complete = rounds.costs.first().map(Vec::len).filter(|&done| done > 0).ok_or(Error::Interrupted)?;
     runs.iter_mut().for_each(|runs| runs.truncate(complete));
     Ok(Measurement { jobs: jobs.iter().cloned().zip(runs).collect(), counters, metric, functions, rounds })
+}
+
+/// `None` after Ctrl-C, which reaches the command too, so that its outcome says nothing about it.
+fn unless_interrupted<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
+    if interrupted() { Ok(None) } else { outcome.map(Some) }
 }
 
 fn open(counters: &Counters, pid: u32) -> Result<Vec<(String, Tally)>, Error> {
@@ -165,26 +188,20 @@ struct Runner<'a> {
 }
 
 impl Runner<'_> {
-    /// `None` after Ctrl-C, which reaches the command too and says nothing about it.
-    fn run(&mut self, job: &Job) -> Result<Option<(Run, Option<Functions>)>, Error> {
-        let run = self.prepare_and_run(job);
-        if interrupted() { Ok(None) } else { run.map(Some) }
-    }
-
     fn prepare_and_run(&mut self, job: &Job) -> Result<(Run, Option<Functions>), Error> {
         if let Some(prepare) = &job.prepare {
             let reply = self.launcher.run(prepare)?;
-            self.require_success(prepare, reply)?;
+            self.launcher.require_success(prepare, reply)?;
         }
         self.counts()?;
         let reply = self.launcher.run(&job.command)?;
         let counted = self.counting.as_ref().map(Counting::take).transpose()?;
         // A run that has no counts is dwell's failure, which cannot be ignored.
         if matches!(counted, Some(None)) {
-            return Err(self.failure(&job.command, reply));
+            return Err(self.launcher.failure(&job.command, reply));
         }
         if !self.ignore_failure {
-            self.require_success(&job.command, reply)?;
+            self.launcher.require_success(&job.command, reply)?;
         }
         Ok((Run::new(reply, self.counts()?), counted.flatten()))
     }
@@ -192,14 +209,5 @@ impl Runner<'_> {
     /// The events since the last call.
     fn counts(&mut self) -> std::io::Result<Vec<Option<f64>>> {
         self.tallies.iter_mut().map(Tally::take).collect()
-    }
-
-    fn require_success(&mut self, command: &Invocation, reply: Reply) -> Result<(), Error> {
-        if ExitStatus::from_raw(reply.status).success() { Ok(()) } else { Err(self.failure(command, reply)) }
-    }
-
-    fn failure(&mut self, command: &Invocation, reply: Reply) -> Error {
-        let (command, status) = (command.text.clone(), ExitStatus::from_raw(reply.status));
-        self.launcher.stderr().map_or_else(Error::from, |stderr| Error::Failed { command, status, stderr })
     }
 }

@@ -1,20 +1,22 @@
 //! `dwell bench`.
 
-use std::io::{self, IsTerminal, Write};
+mod console;
+mod parameters;
+
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use dwell_bench::rounds::{Plan, Stop};
-use dwell_bench::{
-    Baseline, Counters, Error, Job, Measurement, Metric, Options, Progress, Report, Shell, Templates, asm,
-};
+use dwell_bench::{Baseline, Counters, Job, Measurement, Metric, Options, Report, Shell, Templates, asm};
 use dwell_record::{Counter, Pending};
-use dwell_render::{json, names, numbers, sheet, text};
+use dwell_render::{json, numbers, sheet, text};
 
-use super::record::CLEAR_LINE;
+pub(super) use self::console::show_output;
+use self::parameters::Parameters;
 use crate::input::nanoseconds;
 use crate::output;
 
@@ -23,7 +25,6 @@ const MIN_RUNS: usize = 5;
 /// Two runs show whether a count repeats, and then more would add nothing.
 const MIN_COUNTED_RUNS: usize = 2;
 const MAX_RUNS: usize = 100_000;
-const REDRAW: Duration = Duration::from_millis(100);
 /// The status when `--fail-over` finds a regression. 1 is an error, and 2 a mistake in the flags.
 const REGRESSION: u8 = 3;
 pub(super) const INTERRUPTED: u8 = 130;
@@ -45,6 +46,8 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     commands: Commands,
+    #[command(flatten)]
+    parameters: Parameters,
 }
 
 #[derive(clap::Args)]
@@ -73,9 +76,12 @@ struct Commands {
     /// Run this, untimed, before every run; give it once, or once for each command
     #[arg(short, long, value_name = "CMD")]
     prepare: Vec<String>,
-    /// Put each of the comma-separated values in place of {NAME}
-    #[arg(short = 'L', long, num_args = 2, value_names = ["NAME", "VALUES"], allow_hyphen_values = true)]
-    parameter_list: Vec<String>,
+    /// Run this, untimed, before the first run; again at each turn if it holds a parameter
+    #[arg(short, long, value_name = "CMD")]
+    setup: Option<String>,
+    /// Run this after the last run, after a failure too, and before another setup
+    #[arg(short, long, value_name = "CMD")]
+    cleanup: Option<String>,
     /// What to call a command in the results and in baselines; give it once for each
     #[arg(short = 'n', long, value_name = "NAME")]
     command_name: Vec<String>,
@@ -134,26 +140,21 @@ fn slowdown(text: &str) -> Result<f64> {
 type Export = fn(&Report, &mut dyn Write) -> io::Result<()>;
 
 impl Commands {
-    fn jobs(&self) -> Result<Vec<Job>, Error> {
-        // No argument can hold a NUL, so it can stand in for a comma that is part of a value.
-        let values =
-            |list: &str| list.replace("\\,", "\0").split(',').map(|it| it.replace('\0', ",")).collect();
+    fn jobs(&self, parameters: &Parameters) -> Result<Vec<Job>> {
         let templates = Templates {
             commands: self.lines.clone(),
             names: self.command_name.clone(),
             prepare: self.prepare.clone(),
-            parameters: self
-                .parameter_list
-                .chunks(2)
-                .map(|pair| (pair[0].clone(), values(&pair[1])))
-                .collect(),
+            setup: self.setup.clone(),
+            cleanup: self.cleanup.clone(),
+            parameters: parameters.values()?,
             shell: match self.shell.as_deref().or(self.no_shell.then_some("none")) {
                 None | Some("default") => Shell::WhereNeeded,
                 Some("none") => Shell::Never,
                 Some(shell) => Shell::Always(shell.to_owned()),
             },
         };
-        templates.expand()
+        Ok(templates.expand()?)
     }
 
     fn options(&self, jobs: usize) -> Result<Options> {
@@ -214,7 +215,7 @@ fn same_file(one: &Path, other: &Path) -> bool {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     if args.asm.is_empty() {
-        return compare(&args.commands, args.json);
+        return compare(&args.commands, &args.commands.jobs(&args.parameters)?, args.json);
     }
     let time = |sequence: &String| asm::time(sequence, args.asm_setup.as_deref().unwrap_or_default());
     let timings = args.asm.iter().map(time).collect::<Result<Vec<_>, _>>()?;
@@ -226,10 +227,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn compare(args: &Commands, as_json: bool) -> Result<ExitCode> {
-    let jobs = args.jobs()?;
+fn compare(args: &Commands, jobs: &[Job], as_json: bool) -> Result<ExitCode> {
     let baseline =
-        args.baseline.as_deref().map(|path| Baseline::load(path, &jobs, args.metric)).transpose()?;
+        args.baseline.as_deref().map(|path| Baseline::load(path, jobs, args.metric)).transpose()?;
     ensure!(
         args.fail_over.is_none() || baseline.is_some() || jobs.len() > 1,
         "--fail-over needs --baseline, or a second command to judge against the first"
@@ -240,16 +240,18 @@ fn compare(args: &Commands, as_json: bool) -> Result<ExitCode> {
         "--fail-over and --save need at least 2 runs: one says nothing about noise"
     );
     args.check_outputs()?;
-    let measurement = match measure(&jobs, &options) {
+    let (measurement, cleaned) = console::measure(jobs, &options);
+    let unclean = cleaned.inspect_err(|error| _ = console::explain(error)).is_err();
+    let measurement = match measurement {
         Ok(measurement) => measurement,
-        Err(error) => return Ok(explain(&error)),
+        Err(error) => return Ok(console::explain(&error)),
     };
     let report = Report::new(&measurement, baseline.as_ref());
     let regressions = args.fail_over.map(|limit| report.regressions(limit)).unwrap_or_default();
     let status = match report.stop {
         Stop::Interrupted => INTERRUPTED,
         _ if !regressions.is_empty() => REGRESSION,
-        _ => 0,
+        _ => unclean.into(),
     };
     // Each output is tried, whatever becomes of the others.
     let mut outputs = vec![print(&report, args, as_json)];
@@ -283,52 +285,6 @@ fn compare(args: &Commands, as_json: bool) -> Result<ExitCode> {
         .filter_map(Result::err)
         .find(|error| !reader_left(error))
         .map_or(Ok(status.into()), Err)
-}
-
-/// Measures, with a line of progress on a terminal.
-fn measure(jobs: &[Job], options: &Options) -> Result<Measurement, Error> {
-    dwell_bench::catch_interrupt();
-    let (live, began) = (io::stderr().is_terminal(), Instant::now());
-    let mut drawn: Option<Instant> = None;
-    let measurement = dwell_bench::measure(jobs, options, &mut |Progress { job, warming, round }| {
-        if live && drawn.is_none_or(|drawn| drawn.elapsed() >= REDRAW) {
-            drawn = Some(Instant::now());
-            let (stage, extent) = match options.plan {
-                _ if warming => ("warm-up", format!(" of {}", options.warmup)),
-                Plan { min_rounds, max_rounds, .. } if min_rounds == max_rounds => {
-                    ("round", format!(" of {max_rounds}"))
-                }
-                Plan { budget, .. } => {
-                    let [spent, budget] = [began.elapsed(), budget].map(|time| time.as_secs_f64());
-                    ("round", format!(", {spent:.1} of {budget:.1} s"))
-                }
-            };
-            let line = format!("{stage} {round}{extent}: {}", job.name);
-            let room =
-                output::columns(io::stderr()).map_or(text::UNLIMITED, |columns| columns.saturating_sub(1));
-            _ = write!(io::stderr(), "{CLEAR_LINE}{}", names::keep_start(&line, room));
-        }
-    });
-    if live {
-        _ = write!(io::stderr(), "{CLEAR_LINE}");
-    }
-    measurement
-}
-
-/// Says why there is no result, with what a failing command had to say.
-fn explain(error: &Error) -> ExitCode {
-    output::say(&error.to_string());
-    show_output(error);
-    if matches!(error, Error::Interrupted) { INTERRUPTED.into() } else { ExitCode::FAILURE }
-}
-
-/// Writes to standard error the last words of a command that failed.
-pub(super) fn show_output(error: &Error) {
-    if let Error::Failed { stderr, .. } = error {
-        for line in anstream::adapter::strip_str(stderr).to_string().lines() {
-            _ = writeln!(io::stderr(), "  {}", names::printable(&line.replace('\t', "    ")));
-        }
-    }
 }
 
 fn print(report: &Report, args: &Commands, as_json: bool) -> Result<()> {

@@ -4,6 +4,7 @@ mod asm;
 mod baseline;
 mod commands;
 mod output;
+mod stages;
 
 use std::path::PathBuf;
 use std::process::{Command, Output};
