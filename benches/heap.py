@@ -24,6 +24,8 @@ TOOLS: dict[str, Command] = {
 }
 # The two real programs then allocate the same in every run.
 ENVIRONMENT = {**os.environ, "PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "0"}
+# The first takes seconds and is bound by memory. The second is short and allocates for every row.
+SCRIPTS = ["sqlite", "strings"]
 PAIRS = "20000000"
 
 
@@ -31,12 +33,12 @@ def workload(name: str) -> Command:
     """The command line of a workload. SQLite reads its script from standard input."""
     if name == "python":
         return ["/usr/bin/python3", SOURCES / "objects.py"]
-    return [program("sqlite")] if name == "sqlite" else [program("churn"), name[-1], PAIRS]
+    return [program("sqlite")] if name in SCRIPTS else [program("churn"), name[-1], PAIRS]
 
 
-def timed(command: Command) -> Figures:
+def timed(command: Command, name: str = "sqlite") -> Figures:
     """The seconds until a command has ended, which for a profiler includes finishing its file."""
-    with open(SOURCES / "sqlite.sql") as script:
+    with open(SOURCES / f"{name if name in SCRIPTS else SCRIPTS[0]}.sql") as script:
         start = time.perf_counter()
         quiet = subprocess.DEVNULL
         subprocess.run(command, stdin=script, stdout=quiet, stderr=quiet, env=ENVIRONMENT, check=True)
@@ -45,7 +47,7 @@ def timed(command: Command) -> Figures:
 
 def slowdown(name: str, rounds: int) -> None:
     """Each tool's slowdown, and its added time as a part of heaptrack's."""
-    results = interleave({tool: partial(timed, prefix + workload(name)) for tool, prefix in TOOLS.items()}, rounds)
+    results = interleave({tool: partial(timed, prefix + workload(name), name) for tool, prefix in TOOLS.items()}, rounds)
     alone, peer = results["alone"]["seconds"], results["heaptrack"]["seconds"]
     for figures in results.values():
         figures["slowdown"] = figures["seconds"] / alone
@@ -80,6 +82,6 @@ def peak(_rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    names = ["sqlite", "python", "loop-1", "loop-2"]
+    names = [*SCRIPTS, "python", "loop-1", "loop-2"]
     parts: dict[str, Callable[[int], None]] = {name: partial(slowdown, name) for name in names}
     run_parts(__doc__, {**parts, "report": report, "peak": peak})

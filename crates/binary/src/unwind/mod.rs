@@ -13,7 +13,7 @@ mod space;
 mod walk;
 
 pub use compact::Compact;
-pub use places::{Place, Unwinder};
+pub use places::{Place, UNNAMED_CODE, Unwinder};
 pub use space::{AddressSpace, Backing, Mapping};
 pub use walk::{Ending, Step, Walk};
 

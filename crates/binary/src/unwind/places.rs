@@ -14,6 +14,10 @@ use crate::Binary;
 use crate::arch::flow::{self, Call, FrameSize};
 use crate::generated::Methods;
 
+/// The note on generated code that its host has no name for.
+pub const UNNAMED_CODE: &str =
+    "No perf map or jitdump names this generated code; Node needs --perf-basic-prof.";
+
 /// Somewhere that a frame can be. Each becomes the profile's location with the same id.
 #[derive(Clone)]
 pub enum Place {
@@ -129,9 +133,7 @@ impl Unwinder {
             (Backing::Unusable(why), _) => self.marker(marker::UNKNOWN, &why),
             (Backing::Generated, _) => {
                 let Some(generated) = host.generated(address, returned_to) else {
-                    let note =
-                        "No perf map or jitdump names this generated code; Node needs --perf-basic-prof.";
-                    return Some(self.marker_with(marker::UNKNOWN, note, Exit::FramePointer));
+                    return Some(self.marker_with(marker::UNKNOWN, UNNAMED_CODE, Exit::FramePointer));
                 };
                 let id =
                     self.methods(generated.methods.clone(), derive::generated(&generated, pc, returned_to));

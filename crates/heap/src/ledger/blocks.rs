@@ -7,7 +7,7 @@
 use super::book::RowId;
 use crate::system;
 
-const FIRST_SLOTS: usize = 64;
+const FIRST_SLOTS: usize = 256;
 /// A smaller table stays in the cache.
 const CACHED_SLOTS: usize = 1 << 14;
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -71,7 +71,9 @@ impl Blocks {
     /// Adds a block, and returns the one that had its address.
     #[inline]
     pub fn insert(&mut self, address: u64, block: Block) -> Option<Block> {
-        if 8 * self.used >= 5 * self.slots.len() {
+        // While room is cheap, it saves the branches that collisions make hard to predict.
+        let sixteenths = if self.is_large() { 10 } else { 1 };
+        if 16 * self.used >= sixteenths * self.slots.len() {
             self.grow();
         }
         let index = self.find(address);
@@ -114,7 +116,7 @@ mod tests {
     #[test]
     fn it_answers_as_a_hash_map_does() {
         let mut random = fastrand::Rng::with_seed(1);
-        for addresses in [50, 300, 5000] {
+        for addresses in [50, 300, 30_000] {
             let (mut blocks, mut model) = (Blocks::default(), std::collections::HashMap::new());
             for bytes in 0..50_000 {
                 let (address, block) = (16 * random.u64(1..addresses), Block { bytes, ..Block::default() });

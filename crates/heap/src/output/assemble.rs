@@ -1,6 +1,6 @@
 //! Builds the profile from the ledger's news, naming addresses and hiding the allocator's frames.
 
-use dwell_binary::unwind::Place;
+use dwell_binary::unwind::{Place, UNNAMED_CODE};
 use dwell_profile::{
     Builder, Id, LocationId, MemorySnapshot, Metric, Note, Profile, Samples, StackId, State, Table, marker,
 };
@@ -74,7 +74,12 @@ impl Assembler {
         update.totals
     }
 
-    fn add_place(&mut self, place: Place) {
+    fn add_place(&mut self, mut place: Place) {
+        if let Place::Marker(_, note) = &mut place
+            && **note == *UNNAMED_CODE
+        {
+            *note = "Heap profiles do not name generated code, such as that of Java or JavaScript.".into();
+        }
         if matches!(&place, Place::Code(binary, _) if preload::is_library(binary.name())) {
             self.locations.push(None);
             return;
