@@ -101,8 +101,9 @@ pub struct Access {
     pub bytes: u8,
     /// It writes, whether or not it reads first.
     pub writes: bool,
-    /// Its address is relative to `fs`.
-    pub thread_local: bool,
+    /// What is added to the logged value to give its address.
+    #[serde(skip)]
+    pub(crate) offset: i32,
 }
 
 #[repr(C)]

@@ -39,7 +39,7 @@ impl Thread {
         if self.area.mailbox().is_empty() {
             return pc;
         }
-        self.settle();
+        self.tally.settle();
         let mut caught = self.area.mailbox().take();
         // A fault will happen again after the other signal's handler, whose mask it must not overtake.
         if caught.iter().any(|signal| !signal.is_fault()) {
@@ -115,7 +115,7 @@ impl Thread {
 
     /// Ends the process as the kernel would for a fault that the guest cannot handle.
     fn die(&mut self, signal: c_int) -> ! {
-        self.settle();
+        self.tally.settle();
         state::raise_by_default(signal);
         sys::block_only(!bit(signal));
         crate::process::stop(format_args!("it got signal {signal}"))

@@ -40,7 +40,7 @@ impl Thread {
     /// Carries out the guest's system call. Translated code goes on at `resume`, and the guest at `rcx`.
     pub fn syscall(&mut self, resume: u64) -> Next {
         // The call may block for ever, or be the thread's last.
-        self.settle();
+        self.tally.settle();
         let cpu = self.area.cpu();
         let (number, arguments, after) =
             (cpu[RAX] as c_int as c_long, [RDI, RSI, RDX, R10, R8, R9].map(|it| cpu[it]), cpu[RCX]);

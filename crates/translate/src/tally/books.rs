@@ -10,7 +10,7 @@ pub const MAX_INSTRUCTIONS: usize = 1 << 24;
 pub const MAX_ARCS: usize = 1 << 22;
 pub const MAX_FUNCTIONS: usize = 1 << 20;
 /// Blocks add to different parts of the running total, so that each need not wait for the one before.
-pub const TOTAL_LANES: usize = 4;
+pub const TOTAL_LANES: usize = 2;
 
 /// What a call can cost. The order is that of the values in an [`ArcCount`](super::ArcCount).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,8 +47,9 @@ impl Miss {
     pub const KINDS: usize = 4;
 }
 
-pub const INLINE_COSTS: usize = Cost::Reads as usize;
-pub const TRACED_COSTS: usize = Cost::Misses as usize + Miss::KINDS;
+/// How many pairs of costs each method keeps.
+pub const INLINE_PAIRS: usize = (Cost::Reads as usize).div_ceil(2);
+pub const TRACED_PAIRS: usize = (Cost::Misses as usize + Miss::KINDS).div_ceil(2);
 
 /// The part that translated code writes to.
 #[repr(C)]
@@ -76,13 +77,13 @@ pub type Misses = [[u64; Miss::KINDS]; MAX_INSTRUCTIONS];
 #[repr(C)]
 pub struct InlineBooks {
     pub books: Books,
-    pub calls: CallBooks<INLINE_COSTS>,
+    pub calls: CallBooks<INLINE_PAIRS>,
 }
 
 #[repr(C)]
 pub struct TracedBooks {
     pub books: Books,
-    pub calls: CallBooks<TRACED_COSTS>,
+    pub calls: CallBooks<TRACED_PAIRS>,
     /// By instruction, numbered through the blocks in the order of their definitions.
     pub misses: Misses,
 }

@@ -11,14 +11,16 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::books::{Cost, MAX_ARCS, MAX_FUNCTIONS};
-use super::events::Kind;
+use super::books::{Cost, INLINE_PAIRS, MAX_ARCS, MAX_FUNCTIONS};
+use super::costs::Costs;
+use super::events::{Kind, Transfer};
 use super::samples::Samples;
 use crate::process::stop;
 
 const MAX_DEPTH: usize = 1 << 22;
 /// A stack pointer this close to a frame's is on the same stack.
 const NEAR: u64 = 1024;
+const ABOVE_ALL_STACKS: u64 = u64::MAX;
 
 /// A way into a function, as the numbers of their definitions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,37 +46,39 @@ pub type Frames = Vec<(Entry, u64)>;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Frame<const N: usize> {
+pub struct Frame<const P: usize> {
     sp: u64,
     pub entry: Entry,
     /// The node of this stack among the samples, or 0 if it has not been needed.
     pub node: u64,
-    arc_base: [u64; N],
-    function_base: [u64; N],
+    arc_base: Costs<P>,
+    function_base: Costs<P>,
 }
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct ArcBook<const N: usize> {
+pub struct ArcBook<const P: usize> {
     pub calls: u64,
     /// For an arc into a stub, 1 more than the arc by which the stub went on.
     pub forwarded: u64,
-    pub costs: [u64; N],
+    pub costs: Costs<P>,
 }
 
 #[repr(C)]
-pub struct CallBooks<const N: usize> {
+pub struct CallBooks<const P: usize> {
     /// What the thread has cost so far.
-    pub now: [u64; N],
+    pub now: Costs<P>,
+    /// The index of the top frame.
     depth: usize,
     pub samples: Samples,
-    frames: [Frame<N>; MAX_DEPTH],
-    pub arcs: [ArcBook<N>; MAX_ARCS],
-    pub functions: [[u64; N]; MAX_FUNCTIONS],
+    /// The first is no call. It lies above every stack, so that no return closes it.
+    frames: [Frame<P>; MAX_DEPTH],
+    pub arcs: [ArcBook<P>; MAX_ARCS],
+    pub functions: [Costs<P>; MAX_FUNCTIONS],
 }
 
-pub struct Calls<'b, const N: usize> {
-    books: &'b mut CallBooks<N>,
+pub struct Calls<'b, const P: usize> {
+    books: &'b mut CallBooks<P>,
     /// The stacks that the thread has left, under the address of each of their frames.
     parked: BTreeMap<u64, Rc<Frames>>,
     nodes: super::samples::Index,
@@ -83,107 +87,162 @@ pub struct Calls<'b, const N: usize> {
     pub paused: bool,
 }
 
-impl<'b, const N: usize> Calls<'b, N> {
-    /// With `only_wanted`, nothing counts outside the functions that are marked as [`Entry::WANTED`].
-    pub fn new(books: &'b mut CallBooks<N>, only_wanted: bool) -> Self {
-        Self {
-            books,
-            parked: BTreeMap::new(),
-            nodes: Default::default(),
-            wanted: (!only_wanted).into(),
-            paused: false,
-        }
-    }
+/// What runs for nearly every call and return. The thread's cost is an argument, so that it stays in registers.
+impl<const P: usize> Calls<'_, P> {
+    /// Inline counting is never off.
+    const IS_SELECTIVE: bool = P != INLINE_PAIRS;
 
-    #[inline]
-    pub fn now(&mut self) -> &mut [u64; N] {
-        &mut self.books.now
-    }
-
-    #[inline]
+    #[inline(always)]
     pub fn is_counting(&self) -> bool {
-        self.wanted > 0 && !self.paused
+        !Self::IS_SELECTIVE || (self.wanted > 0 && !self.paused)
     }
 
+    /// Takes in a transfer at the cost `now`, and says how many calls it adds to that.
     #[inline(always)]
-    pub fn transfer(&mut self, kind: Kind, entry: Entry, sp: u64) {
-        match kind {
-            Kind::Call => self.call(entry, sp),
-            Kind::Return => self.leave(sp),
-            _ => self.jump(entry, sp),
+    pub fn transfer(&mut self, now: Costs<P>, Transfer { kind, entry, sp, .. }: Transfer) -> u64 {
+        if self.books.samples.is_due(now.get(Cost::Instructions)) {
+            self.sample(now.get(Cost::Instructions));
         }
-    }
+        if kind == Kind::Call {
+            self.open(now, entry, sp);
+            return self.count(entry.arc);
+        }
+        if kind == Kind::Jump {
+            return self.jump(now, entry, sp);
+        }
+        if self.top().sp != sp {
+            self.find_stack(now, sp);
+        }
 
-    #[inline(always)]
-    pub fn call(&mut self, entry: Entry, sp: u64) {
-        self.sample_if_due();
-        self.open(entry, sp);
-        self.count(entry.arc);
+        while self.top().sp <= sp && self.books.depth > 0 {
+            self.close(now);
+        }
+        0
     }
 
     /// A jump to the start of a function is a tail call if it leaves the return address on top of the stack.
-    fn jump(&mut self, entry: Entry, sp: u64) {
-        let Some(&top) = self.stack().last() else { return self.call(entry, sp) };
-        if top.sp != sp {
-            return;
+    #[inline(always)]
+    fn jump(&mut self, now: Costs<P>, entry: Entry, sp: u64) -> u64 {
+        if self.books.depth > 0 && self.top().sp != sp {
+            return 0;
         }
-        if top.entry.function == Entry::STUB {
-            return self.pass_stub(top.entry.arc, entry);
+        if self.books.depth > 0 && self.top().entry.function == Entry::STUB {
+            return self.pass_stub(now, entry);
         }
         // Functions that tail-call each other in a ring must not grow the stack.
         let chain = self.stack().iter().enumerate().rev().take_while(|(_, frame)| frame.sp == sp);
         if let Some((lap, _)) = chain.into_iter().find(|(_, frame)| frame.entry.arc == entry.arc) {
-            self.close_to(lap);
+            self.close_to(now, lap);
         }
-        self.call(entry, sp);
+        self.open(now, entry, sp);
+        self.count(entry.arc)
     }
 
     /// Turns the call of a stub into a call of the function behind it.
-    fn pass_stub(&mut self, arc: u32, onward: Entry) {
+    #[inline(always)]
+    fn pass_stub(&mut self, now: Costs<P>, onward: Entry) -> u64 {
         let was_counting = self.is_counting();
         self.wanted += usize::from(onward.is_wanted());
         let books = &mut *self.books;
-        let frame = &mut books.frames[(books.depth - 1) % MAX_DEPTH];
+        let frame = &mut books.frames[books.depth % MAX_DEPTH];
+        let arc = frame.entry.arc;
+        // An entry that was counted at the stub belongs to the function.
+        let entered = Costs::of(Cost::Calls as usize, [was_counting.into()]);
         frame.entry.function = onward.function;
-        frame.function_base = less(books.functions[onward.function as usize % MAX_FUNCTIONS], books.now);
+        frame.function_base = books.functions[onward.function as usize % MAX_FUNCTIONS] - now + entered;
         books.arcs[arc as usize % MAX_ARCS].forwarded = u64::from(onward.arc) + 1;
-        if was_counting {
-            // The entry was counted at the stub, and belongs to the function.
-            let entries = &mut frame.function_base[Cost::Calls as usize];
-            *entries = entries.wrapping_add(1);
-        } else {
-            self.count(arc);
+        if was_counting { 0 } else { self.count(arc) }
+    }
+
+    #[inline(always)]
+    fn top(&self) -> &Frame<P> {
+        &self.books.frames[self.books.depth % MAX_DEPTH]
+    }
+
+    #[inline(always)]
+    fn stack(&self) -> &[Frame<P>] {
+        &self.books.frames[1..self.books.depth % MAX_DEPTH + 1]
+    }
+
+    #[inline(always)]
+    fn count(&mut self, arc: u32) -> u64 {
+        let count = u64::from(self.is_counting());
+        self.books.arcs[arc as usize % MAX_ARCS].calls += count;
+        count
+    }
+
+    #[inline(always)]
+    fn open(&mut self, now: Costs<P>, entry: Entry, sp: u64) {
+        let books = &mut *self.books;
+        let depth = books.depth + 1;
+        let Some(frame) = books.frames.get_mut(depth) else { too_deep() };
+        let arc_base = books.arcs[entry.arc as usize % MAX_ARCS].costs - now;
+        let function_base = books.functions[entry.function as usize % MAX_FUNCTIONS] - now;
+        *frame = Frame { sp, entry, node: 0, arc_base, function_base };
+        books.depth = depth;
+        if Self::IS_SELECTIVE {
+            self.wanted += usize::from(entry.is_wanted());
         }
     }
 
     #[inline(always)]
-    fn leave(&mut self, sp: u64) {
-        self.sample_if_due();
-        if self.stack().last().is_none_or(|top| top.sp != sp) {
-            self.find_stack(sp);
+    fn close(&mut self, now: Costs<P>) {
+        let books = &mut *self.books;
+        let frame = &books.frames[books.depth % MAX_DEPTH];
+        books.depth -= 1;
+        books.arcs[frame.entry.arc as usize % MAX_ARCS].costs = frame.arc_base + now;
+        books.functions[frame.entry.function as usize % MAX_FUNCTIONS] = frame.function_base + now;
+        if Self::IS_SELECTIVE {
+            self.wanted = self.wanted.wrapping_sub(frame.entry.is_wanted().into());
         }
-        while self.stack().last().is_some_and(|top| top.sp <= sp) {
-            self.close();
-        }
+    }
+
+    #[inline(always)]
+    fn close_to(&mut self, now: Costs<P>, depth: usize) {
+        (depth..self.stack().len()).for_each(|_| self.close(now));
+    }
+}
+
+/// What is rare.
+impl<'b, const P: usize> Calls<'b, P> {
+    /// With `only_wanted`, nothing counts outside the functions that are marked as [`Entry::WANTED`].
+    pub fn new(books: &'b mut CallBooks<P>, only_wanted: bool) -> Self {
+        books.frames[0].sp = ABOVE_ALL_STACKS;
+        let (parked, nodes, paused) = Default::default();
+        Self { books, parked, nodes, wanted: (!only_wanted).into(), paused }
+    }
+
+    /// What the thread had cost at the end of the last batch of events.
+    #[inline(always)]
+    pub fn now(&mut self) -> &mut Costs<P> {
+        &mut self.books.now
+    }
+
+    /// Takes in a call that no event stands for.
+    pub fn call(&mut self, entry: Entry, sp: u64) {
+        let now = self.books.now;
+        let calls = self.transfer(now, Transfer { kind: Kind::Call, entry, sp, total: 0 });
+        self.books.now = now + Costs::of(Cost::Calls as usize, [calls]);
     }
 
     /// Makes the top frame one that is near `sp`, if there is any.
     #[cold]
-    fn find_stack(&mut self, sp: u64) {
+    fn find_stack(&mut self, now: Costs<P>, sp: u64) {
         let is_near = |frame_sp: u64| frame_sp.abs_diff(sp) <= NEAR;
         if !self.stack().iter().rev().any(|frame| is_near(frame.sp)) {
             let left = Rc::new(self.frames());
-            self.close_to(0);
+            self.close_to(now, 0);
             let near = self.parked.range(sp.saturating_sub(NEAR)..=sp.saturating_add(NEAR));
             if let Some(frames) =
                 near.min_by_key(|(frame_sp, _)| frame_sp.abs_diff(sp)).map(|it| it.1.clone())
             {
                 frames.iter().for_each(|(_, frame_sp)| _ = self.parked.remove(frame_sp));
-                self.reopen(&frames);
+                frames.iter().for_each(|&(entry, sp)| self.open(now, entry, sp));
             }
             self.parked.extend(left.iter().map(|&(_, frame_sp)| (frame_sp, left.clone())));
         }
-        self.close_to(self.stack().iter().rposition(|frame| is_near(frame.sp)).map_or(0, |index| index + 1));
+        let kept = self.stack().iter().rposition(|frame| is_near(frame.sp)).map_or(0, |index| index + 1);
+        self.close_to(now, kept);
     }
 
     pub fn frames(&self) -> Frames {
@@ -191,82 +250,28 @@ impl<'b, const N: usize> Calls<'b, N> {
     }
 
     pub fn reopen(&mut self, frames: &Frames) {
-        frames.iter().for_each(|&(entry, sp)| self.open(entry, sp));
+        frames.iter().for_each(|&(entry, sp)| self.open(self.books.now, entry, sp));
     }
 
     /// Closes every frame, as if the thread ended now.
     pub fn finish(&mut self) {
-        self.sample_if_due();
+        let now = self.books.now;
+        self.sample(now.get(Cost::Instructions));
         let books = &mut *self.books;
-        let stack = &mut books.frames[..books.depth.min(MAX_DEPTH)];
-        books.samples.take_last(books.now[Cost::Instructions as usize], stack, &mut self.nodes);
-        self.close_to(0);
-    }
-
-    #[inline(always)]
-    fn stack(&self) -> &[Frame<N>] {
-        &self.books.frames[..self.books.depth.min(MAX_DEPTH)]
-    }
-
-    #[inline(always)]
-    fn count(&mut self, arc: u32) {
-        let count = u64::from(self.is_counting());
-        self.books.arcs[arc as usize % MAX_ARCS].calls += count;
-        self.books.now[Cost::Calls as usize] += count;
-    }
-
-    #[inline(always)]
-    fn open(&mut self, entry: Entry, sp: u64) {
-        let books = &mut *self.books;
-        let Some(frame) = books.frames.get_mut(books.depth) else { too_deep() };
-        let arc_base = less(books.arcs[entry.arc as usize % MAX_ARCS].costs, books.now);
-        let function_base = less(books.functions[entry.function as usize % MAX_FUNCTIONS], books.now);
-        *frame = Frame { sp, entry, node: 0, arc_base, function_base };
-        books.depth += 1;
-        self.wanted += usize::from(entry.is_wanted());
-    }
-
-    #[inline(always)]
-    fn close(&mut self) {
-        let books = &mut *self.books;
-        books.depth -= 1;
-        let frame = &books.frames[books.depth % MAX_DEPTH];
-        books.arcs[frame.entry.arc as usize % MAX_ARCS].costs = plus(frame.arc_base, books.now);
-        books.functions[frame.entry.function as usize % MAX_FUNCTIONS] = plus(frame.function_base, books.now);
-        self.wanted = self.wanted.wrapping_sub(frame.entry.is_wanted().into());
-    }
-
-    fn close_to(&mut self, depth: usize) {
-        self.sample_if_due();
-        (depth..self.stack().len()).for_each(|_| self.close());
+        let stack = &mut books.frames[1..books.depth % MAX_DEPTH + 1];
+        books.samples.take_last(now.get(Cost::Instructions), stack, &mut self.nodes);
+        self.close_to(now, 0);
     }
 
     /// The stack is about to change, so any sample that has fallen due since its last change is of it.
-    #[inline(always)]
-    fn sample_if_due(&mut self) {
+    #[cold]
+    fn sample(&mut self, instructions: u64) {
         let books = &mut *self.books;
-        let instructions = books.now[Cost::Instructions as usize];
-        if books.samples.is_due(instructions) {
-            books.samples.take(
-                instructions,
-                &mut books.frames[..books.depth.min(MAX_DEPTH)],
-                &mut self.nodes,
-            );
-        }
+        books.samples.take(instructions, &mut books.frames[1..books.depth % MAX_DEPTH + 1], &mut self.nodes);
     }
 }
 
 #[cold]
 fn too_deep() -> ! {
     stop(format_args!("its calls nest more than {MAX_DEPTH} deep"))
-}
-
-#[inline(always)]
-fn less<const N: usize>(a: [u64; N], b: [u64; N]) -> [u64; N] {
-    std::array::from_fn(|index| a[index].wrapping_sub(b[index]))
-}
-
-#[inline(always)]
-fn plus<const N: usize>(a: [u64; N], b: [u64; N]) -> [u64; N] {
-    std::array::from_fn(|index| a[index].wrapping_add(b[index]))
 }

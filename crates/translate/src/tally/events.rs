@@ -4,16 +4,16 @@
 //!
 //! | Kind | Number in the tag | Further words |
 //! |---|---|---|
-//! | `Block` | its counter | the address of each access |
+//! | `Block` | its counter | the address of each access, less its fixed offset |
 //! | `Edge` | its counter | |
-//! | `Repeat` | its counter | `rcx`, `rsi` and `rdi` before, and `rcx` after |
+//! | `Repeat` | its counter | `rcx`, `rsi` and `rdi` before, a spare one, and `rcx` after |
 //! | `Call`, `Jump` | the arc, with the function in the high half | `rsp`, and the running total |
 //! | `Return` | | the address of the return address, and the running total |
 
 use super::calls::Entry;
 
-/// The buffer counts as full after this many words. It should leave most of the first-level cache free.
-const FULL_WORDS: usize = 2048;
+/// The buffer counts as full after this many words. It should leave half of the first-level cache free.
+const FULL_WORDS: usize = 1020 * Transfer::WORDS;
 /// Room for all that one trace can log after the check for a full buffer.
 const SPARE_WORDS: usize = 1024;
 const KIND_BITS: u32 = 3;
@@ -31,8 +31,13 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const TRANSFER_WORDS: usize = 3;
-    pub const REPEAT_WORDS: usize = 5;
+    /// The kind of the event that starts with this word.
+    #[inline(always)]
+    pub fn of(first: u64) -> Self {
+        let bits = first as u8 % (1 << KIND_BITS);
+        let kinds = [Self::Block, Self::Call, Self::Return, Self::Jump, Self::Edge];
+        kinds.into_iter().find(|&kind| kind as u8 == bits).unwrap_or(Self::Repeat)
+    }
 
     pub const fn tag(self, number: u32) -> u32 {
         number << KIND_BITS | self as u32
@@ -59,15 +64,12 @@ impl Buffer {
         FULL_WORDS.wrapping_add_signed(self.cursor as isize / 8).min(self.words.len())
     }
 
-    /// Has `take` read one event after another, and empties the buffer.
-    #[inline]
-    pub(super) fn drain(&mut self, mut take: impl FnMut(&mut Words)) {
+    /// Has `take` read the events, and empties the buffer.
+    #[inline(always)]
+    pub(super) fn drain(&mut self, take: impl FnOnce(&[u64])) {
         // SAFETY: the pointer comes from a reference. Only dwell reads the flag, so it must not be optimized out.
         unsafe { std::ptr::write_volatile(&mut self.draining, 1) };
-        let mut words = Words(&self.words[..self.next_word()]);
-        while !words.0.is_empty() {
-            take(&mut words);
-        }
+        take(&self.words[..self.next_word()]);
         self.clear();
         self.draining = 0;
     }
@@ -85,44 +87,31 @@ impl Buffer {
 
     /// Closes a `Repeat` of which translated code has logged all but the last word.
     pub fn complete_repeat(&mut self, rcx: u64) {
-        self.words[self.next_word() + Kind::REPEAT_WORDS - 1] = rcx;
-        self.cursor += 8 * Kind::REPEAT_WORDS as i64;
+        self.words[self.next_word() + Repeat::WORDS - 1] = rcx;
+        self.cursor += 8 * Repeat::WORDS as i64;
     }
 }
 
-/// The words that have not been read yet.
-pub struct Words<'a>(&'a [u64]);
-
-impl<'a> Words<'a> {
-    #[inline]
-    pub fn take(&mut self, count: usize) -> &'a [u64] {
-        let taken;
-        (taken, self.0) = self.0.split_at(count.min(self.0.len()));
-        taken
-    }
-
-    #[inline]
-    fn array<const N: usize>(&mut self) -> [u64; N] {
-        self.take(N).try_into().unwrap_or([0; N])
-    }
-
-    /// Gives up on words that make no sense, as those of a thread that is still running can.
-    pub fn skip_rest(&mut self) {
-        self.0 = &[];
-    }
+/// A call, a tail call or a return.
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub kind: Kind,
+    pub entry: Entry,
+    pub sp: u64,
+    pub total: u64,
 }
 
-pub enum Event {
-    /// Its addresses are still to be taken.
-    Block(u32),
-    Edge(u32),
-    Repeat(Repeat),
-    Transfer {
-        kind: Kind,
-        entry: Entry,
-        sp: u64,
-        total: u64,
-    },
+impl Transfer {
+    pub const WORDS: usize = 3;
+
+    /// Takes one off the front of `words`. Those of a thread that is still running may end in the middle.
+    #[inline(always)]
+    pub fn read(words: &mut &[u64]) -> Option<Self> {
+        let (&[first, sp, total], rest) = words.split_first_chunk::<{ Self::WORDS }>()?;
+        *words = rest;
+        let entry = Entry { arc: number(first), function: (first >> u32::BITS) as u32 };
+        Some(Self { kind: Kind::of(first), entry, sp, total })
+    }
 }
 
 /// One run of a string instruction with a `rep` prefix.
@@ -133,33 +122,21 @@ pub struct Repeat {
     pub destination: u64,
 }
 
-impl Event {
-    #[inline(always)]
-    pub fn read(words: &mut Words) -> Self {
-        let [first] = words.array();
-        let (number, is) = (first as u32 >> KIND_BITS, |kind: Kind| first % (1 << KIND_BITS) == kind as u64);
-        if is(Kind::Block) {
-            Self::Block(number)
-        } else if is(Kind::Edge) {
-            Self::Edge(number)
-        } else if is(Kind::Repeat) {
-            let [before, source, destination, after] = words.array();
-            Self::Repeat(Repeat {
-                counter: number,
-                iterations: before.wrapping_sub(after),
-                source,
-                destination,
-            })
-        } else {
-            let kind = if is(Kind::Return) {
-                Kind::Return
-            } else if is(Kind::Call) {
-                Kind::Call
-            } else {
-                Kind::Jump
-            };
-            let [sp, total] = words.array();
-            Self::Transfer { kind, entry: Entry { arc: number, function: (first >> 32) as u32 }, sp, total }
-        }
+impl Repeat {
+    /// With one to spare, so that transfers always fill the buffer to the word.
+    pub const WORDS: usize = 2 * Transfer::WORDS;
+
+    /// Takes one off the front of `words`.
+    pub fn read(words: &mut &[u64]) -> Option<Self> {
+        let (&[first, before, source, destination, _, after], rest) =
+            words.split_first_chunk::<{ Self::WORDS }>()?;
+        *words = rest;
+        Some(Self { counter: number(first), iterations: before.wrapping_sub(after), source, destination })
     }
+}
+
+/// The number in the tag of an event's first word.
+#[inline(always)]
+pub fn number(first: u64) -> u32 {
+    first as u32 >> KIND_BITS
 }

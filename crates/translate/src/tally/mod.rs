@@ -13,7 +13,9 @@
 mod books;
 mod cache;
 mod calls;
+mod costs;
 pub(crate) mod events;
+mod machine;
 mod predictor;
 mod samples;
 mod shapes;
@@ -22,10 +24,11 @@ mod traced;
 
 pub(crate) use self::books::{Books, MAX_ARCS, MAX_COUNTERS, MAX_FUNCTIONS, MAX_INSTRUCTIONS, TOTAL_LANES};
 pub use self::books::{Cost, Miss};
-use self::books::{INLINE_COSTS, InlineBooks, TracedBooks};
+use self::books::{INLINE_PAIRS, InlineBooks, TracedBooks};
 use self::calls::Calls;
 pub(crate) use self::calls::{Entry, Frames};
-use self::events::Event;
+use self::costs::Costs;
+use self::events::{Kind, Repeat, Transfer};
 pub use self::samples::Node;
 pub(crate) use self::shapes::{Shape, Shapes};
 pub use self::snapshot::{ArcCount, Snapshot};
@@ -39,7 +42,7 @@ pub(crate) struct Tally {
 }
 
 enum Method {
-    Inline(Calls<'static, INLINE_COSTS>),
+    Inline(Calls<'static, INLINE_PAIRS>),
     Traced(Box<Tracer>),
 }
 
@@ -81,11 +84,11 @@ impl Tally {
         Self { books, method }
     }
 
-    /// Takes in the events logged so far. `fs` is the base of the guest's thread-local storage.
-    pub fn settle(&mut self, fs: u64) {
+    /// Takes in the events logged so far.
+    pub fn settle(&mut self) {
         match &mut self.method {
             Method::Inline(calls) => settle_inline(self.books, calls),
-            Method::Traced(tracer) => tracer.settle(self.books, fs),
+            Method::Traced(tracer) => tracer.settle(self.books),
         }
     }
 
@@ -116,27 +119,30 @@ impl Tally {
             }
             Method::Traced(_) => {
                 if was_counted {
-                    books.events.take_back_block(block.1.accesses.len());
+                    books.events.take_back_block(block.1.probes.len());
                 }
-                books.events.complete_block(prefix.0, prefix.1.accesses.len());
+                books.events.complete_block(prefix.0, prefix.1.probes.len());
             }
         }
     }
 }
 
-fn settle_inline(books: &mut Books, calls: &mut Calls<INLINE_COSTS>) {
+fn settle_inline(books: &mut Books, calls: &mut Calls<INLINE_PAIRS>) {
     let Books { events, counters, totals, iterations, .. } = books;
-    events.drain(|words| match Event::read(words) {
-        Event::Repeat(repeat) => {
-            counters[repeat.counter as usize % MAX_COUNTERS] += repeat.iterations;
-            *iterations += repeat.iterations;
+    let (mut repeated, mut entered) = (*iterations, calls.now().get(Cost::Calls));
+    events.drain(|mut words| {
+        while let Some(&[first, ..]) = words.first_chunk::<{ Transfer::WORDS }>() {
+            if Kind::of(first) == Kind::Repeat {
+                let Some(repeat) = Repeat::read(&mut words) else { break };
+                counters[repeat.counter as usize % MAX_COUNTERS] += repeat.iterations;
+                repeated += repeat.iterations;
+            } else {
+                let Some(transfer) = Transfer::read(&mut words) else { break };
+                entered +=
+                    calls.transfer(Costs::of(0, [transfer.total.wrapping_add(repeated), entered]), transfer);
+            }
         }
-        Event::Transfer { kind, entry, sp, total } => {
-            calls.now()[Cost::Instructions as usize] = total.wrapping_add(*iterations);
-            calls.transfer(kind, entry, sp);
-        }
-        Event::Block(_) | Event::Edge(_) => words.skip_rest(),
     });
-    calls.now()[Cost::Instructions as usize] =
-        totals.iter().fold(*iterations, |sum, lane| sum.wrapping_add(*lane));
+    *iterations = repeated;
+    *calls.now() = Costs::of(0, [totals.iter().fold(repeated, |sum, lane| sum.wrapping_add(*lane)), entered]);
 }

@@ -54,7 +54,7 @@ impl Samples {
 
     /// Gives `stack` the samples that have fallen due.
     #[cold]
-    pub fn take<const N: usize>(&mut self, instructions: u64, stack: &mut [Frame<N>], index: &mut Index) {
+    pub fn take<const P: usize>(&mut self, instructions: u64, stack: &mut [Frame<P>], index: &mut Index) {
         let node = self.node_of(stack, index);
         while self.is_due(instructions) {
             self.credit(node, self.due);
@@ -64,10 +64,10 @@ impl Samples {
     }
 
     /// Gives `stack` the instructions since the last sample, so that the samples add up to the total.
-    pub fn take_last<const N: usize>(
+    pub fn take_last<const P: usize>(
         &mut self,
         instructions: u64,
-        stack: &mut [Frame<N>],
+        stack: &mut [Frame<P>],
         index: &mut Index,
     ) {
         let node = self.node_of(stack, index);
@@ -81,7 +81,7 @@ impl Samples {
     }
 
     /// Finds or adds the nodes of the frames that are new since the last sample. A full tree cuts the stack.
-    fn node_of<const N: usize>(&mut self, stack: &mut [Frame<N>], index: &mut Index) -> usize {
+    fn node_of<const P: usize>(&mut self, stack: &mut [Frame<P>], index: &mut Index) -> usize {
         let known = stack.iter().rposition(|frame| frame.node != 0);
         let mut parent = known.map_or(0, |known| stack[known].node as u32);
         for frame in &mut stack[known.map_or(0, |known| known + 1)..] {

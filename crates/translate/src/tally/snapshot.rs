@@ -78,7 +78,7 @@ impl Snapshot {
 
     /// The [costs](super::Cost) of the whole thread.
     pub fn total(&self) -> &[u64] {
-        with_call_books!(self, calls => &calls.now[..])
+        with_call_books!(self, calls => calls.now.values())
     }
 
     /// The calls along the arc with this number.
@@ -86,13 +86,13 @@ impl Snapshot {
         with_call_books!(self, calls => calls.arcs.get(number).map(|arc| ArcCount {
             calls: arc.calls,
             forwarded: (arc.forwarded as usize).checked_sub(1),
-            costs: &arc.costs,
+            costs: arc.costs.values(),
         }))
     }
 
     /// The inclusive [costs](super::Cost) of the function with this number.
     pub fn function(&self, number: usize) -> Option<&[u64]> {
-        with_call_books!(self, calls => calls.functions.get(number).map(|costs| &costs[..]))
+        with_call_books!(self, calls => calls.functions.get(number).map(|costs| costs.values()))
     }
 
     /// The tree of sampled stacks.
@@ -101,7 +101,7 @@ impl Snapshot {
     }
 }
 
-fn finish<const N: usize>(books: &mut CallBooks<N>, settle: impl FnOnce(&mut Calls<N>)) {
+fn finish<const P: usize>(books: &mut CallBooks<P>, settle: impl FnOnce(&mut Calls<P>)) {
     let mut calls = Calls::new(books, false);
     settle(&mut calls);
     calls.finish();

@@ -141,6 +141,7 @@ pub mod offsets {
     /// A page of its own, which is protected while a signal waits.
     pub const POLL: i64 = -(PAGE as i64);
     pub const EXIT: i64 = offset_of!(Context, exit) as i64;
+    pub const FS: i64 = offset_of!(Context, cpu.fs) as i64;
     pub const LEAVE: i64 = offset_of!(Context, leave) as i64;
     pub const BOOKS: i64 = size_of::<Context>().next_multiple_of(PAGE as usize) as i64;
     pub const TOTALS: i64 = BOOKS + offset_of!(Books, totals) as i64;

@@ -99,11 +99,6 @@ impl Thread {
         self.announce();
     }
 
-    /// Takes in the events that translated code has logged.
-    pub fn settle(&mut self) {
-        self.tally.settle(self.area.cpu().fs);
-    }
-
     /// Notes the thread's current name.
     pub fn rename(&mut self) {
         self.tally.books.label.name = sys::thread_name();
@@ -153,7 +148,7 @@ impl Thread {
                 self.go_to(pad, target)
             }
             Reason::Full => {
-                self.settle();
+                self.tally.settle();
                 Next::Host(resume)
             }
             Reason::Syscall => self.syscall(resume),
@@ -175,6 +170,7 @@ impl Thread {
                 self.area.give_back(mark.spills);
                 if let Progress::Repeating = mark.progress {
                     self.tally.books.events.complete_repeat(self.area.cpu()[RCX]);
+                    self.tally.settle();
                 }
                 Next::Guest(mark.guest)
             }

@@ -7,6 +7,7 @@ use iced_x86::{
 
 use super::NoCode;
 use super::assembler::Spills;
+use super::instrument::overwrites_flags;
 use super::regions::Source;
 use crate::board::{Access, Settings};
 use crate::process::stop;
@@ -144,7 +145,7 @@ impl Decoder {
                     instruction: block.instructions.len() as u8,
                     bytes: size.size().clamp(1, MAX_ACCESS_BYTES) as u8,
                     writes: writes(used.access()),
-                    thread_local: used.segment() == Register::FS,
+                    offset: plain_base(used).map_or(0, |_| used.displacement() as i32),
                 };
                 (access, *used)
             }));
@@ -157,6 +158,20 @@ impl Decoder {
         let uses = self.facts.info(instruction).used_memory();
         uses.iter().any(|used| writes(used.access()) && used.base() != Register::RSP)
     }
+}
+
+/// The register of an access whose address is only that and a displacement.
+pub fn plain_base(used: &UsedMemory) -> Option<Register> {
+    Some(used.base())
+        .filter(|base| base.is_gpr64() && used.index() == Register::None && used.segment() != Register::FS)
+}
+
+/// Whether the code sets every flag before it reads any or goes elsewhere.
+pub fn ignores_flags(source: &Source) -> bool {
+    let code = iced_x86::Decoder::with_ip(64, &source.bytes, source.start, DecoderOptions::NONE);
+    let mut blind =
+        code.into_iter().take_while(|it| it.flow_control() == FlowControl::Next && it.rflags_read() == 0);
+    !source.mutable && blind.any(|instruction| overwrites_flags(&instruction))
 }
 
 fn writes(access: OpAccess) -> bool {

@@ -8,10 +8,10 @@ use iced_x86::{Code, Instruction, Mnemonic, OpKind};
 
 use super::assembler::{Assembler, Spills, at, memory};
 use super::cache::Patch;
-use super::decode::{Block, Flow, Plan};
+use super::decode::{Block, Flow, Plan, ignores_flags};
 use super::indirect::Transfer;
 use super::instrument::overwrites_flags;
-use super::{Mark, Progress, Translator};
+use super::{Link, Mark, Progress, Trace, Translator};
 use crate::board::{self, Counter, Ending};
 use crate::tally::Entry;
 use crate::tally::events::Kind;
@@ -32,12 +32,12 @@ struct Emitter<'t> {
 }
 
 impl Translator {
-    /// Adds a trace to the cache. It returns the entry, and the direct jumps that are still to be connected.
-    pub(super) fn emit(&mut self, plan: &Plan) -> (u64, Vec<(Patch, u64)>) {
+    /// Adds a trace to the cache. It returns that, and its direct jumps, which are still to be connected.
+    pub(super) fn emit(&mut self, plan: &Plan) -> (Trace, Vec<(Patch, u64)>) {
         let (code, traced, position) =
             (self.cache.assembler(), self.traced, (plan.source.start, Progress::Between));
         let mut emitter = Emitter { translator: self, plan, code, traced, position, tail_calls: Vec::new() };
-        emitter.prologue();
+        let (entry, after_poll) = emitter.prologue();
         plan.blocks.iter().fold(None, |follows, block| Some(emitter.block(block, follows)));
         for (patch, entry, target) in std::mem::take(&mut emitter.tail_calls) {
             emitter.code.land_far(patch);
@@ -45,15 +45,21 @@ impl Translator {
             emitter.code.link(target);
         }
         let code = emitter.code;
-        (self.cache.add(&code), code.links)
+        self.cache.add(&code);
+        (Trace { entry, after_poll, end: plan.end(), incoming: Vec::new() }, code.links)
     }
 }
 
 /// Blocks.
 impl Emitter<'_> {
-    fn prologue(&mut self) {
+    /// Returns the entries with and without the poll for signals.
+    fn prologue(&mut self) -> (u64, u64) {
+        let full = self.traced.then(|| self.code.exit_when_full());
+        let entry = self.code.here();
         self.mark();
         self.code.poll();
+        let after_poll = self.code.here();
+        full.into_iter().for_each(|exit| self.code.make_room(exit));
         if self.plan.source.mutable {
             let start = self.plan.source.start;
             let stale = self.exit_at(Reason::Stale, start);
@@ -62,14 +68,17 @@ impl Emitter<'_> {
             self.mark();
             self.code.verify(start, self.plan.bytes(start, self.plan.end()), stale);
         }
-        if self.traced {
-            self.code.make_room();
-        }
+        (entry, after_poll)
     }
 
     /// Writes a block, and returns its counter.
     fn block(&mut self, block: &Block, follows: Option<u32>) -> u32 {
-        let counter = self.define(Counter::Block, block, follows);
+        let mut definition = self.describe(block, follows);
+        // The accesses of a string instruction are those of its iterations.
+        if block.flow == Flow::Repeat {
+            definition.accesses.clear();
+        }
+        let counter = self.translator.registry.block(Counter::Block, definition, block.start);
         let copied = block.instructions.len() - usize::from(block.flow != Flow::Plain);
         match self.traced {
             true => self.logged_body(block, copied, counter),
@@ -86,10 +95,10 @@ impl Emitter<'_> {
         counter
     }
 
-    fn define(&mut self, kind: fn(board::Block) -> Counter, block: &Block, follows: Option<u32>) -> u32 {
+    fn describe(&mut self, block: &Block, follows: Option<u32>) -> board::Block {
         let Translator { regions, registry, .. } = &mut *self.translator;
         let jump = block.instructions.last().filter(|_| matches!(block.flow, Flow::Branch | Flow::Jump));
-        let mut definition = board::Block {
+        board::Block {
             start: regions.place(block.start, registry),
             lengths: block.instructions.iter().map(|instruction| instruction.len() as u8).collect(),
             follows,
@@ -100,12 +109,7 @@ impl Emitter<'_> {
             },
             target: jump.map(|jump| regions.place(jump.near_branch64(), registry)),
             accesses: block.accesses.iter().map(|(access, _)| *access).collect(),
-        };
-        // The accesses of a string instruction are those of its iterations.
-        if block.flow == Flow::Repeat && matches!(kind(definition.clone()), Counter::Block(_)) {
-            definition.accesses.clear();
         }
-        registry.block(kind, definition, block.start)
     }
 
     /// Copies the first instructions of a block, and counts it where the flags are free, or else at its end.
@@ -121,9 +125,26 @@ impl Emitter<'_> {
                 (instruction.ip(), Progress::Within { counter, instructions: index as u8, counted });
             self.copy(instruction);
         }
-        if free.is_none() {
-            self.code.count_keeping_flags(counter, length);
+        match free {
+            Some(_) => {}
+            None if self.leaves_flags_unused(block) => self.code.count(counter, length),
+            None => self.code.count_keeping_flags(counter, length),
         }
+    }
+
+    /// Whether the code that the block goes on to, in the same binary, has no use for the flags.
+    fn leaves_flags_unused(&mut self, block: &Block) -> bool {
+        const LOOK_AHEAD_BYTES: usize = 48;
+        let Translator { regions, registry, .. } = &mut *self.translator;
+        let next = match (block.flow, block.instructions.last()) {
+            (Flow::Call | Flow::Jump, Some(last)) => last.near_branch64(),
+            (Flow::Plain, _) => block.end(),
+            _ => return false,
+        };
+        let module = regions.place(block.start, registry).module;
+        module.is_some()
+            && regions.place(next, registry).module == module
+            && ignores_flags(&regions.fetch(next, LOOK_AHEAD_BYTES, registry))
     }
 
     /// Copies the first instructions of a block, and logs it with its addresses.
@@ -233,7 +254,10 @@ impl Emitter<'_> {
     }
 
     fn exit_at(&mut self, reason: Reason, address: u64) -> Exit {
-        Exit { reason, detail: self.translator.add_link(None, address) }
+        Exit {
+            reason,
+            detail: self.translator.add_link(Link { patch: None, target: address, is_forward: false }),
+        }
     }
 }
 
@@ -340,7 +364,8 @@ impl Emitter<'_> {
     }
 
     fn repeat(&mut self, block: &Block, instruction: &Instruction) {
-        let counter = self.define(Counter::Iterations, block, None);
+        let definition = self.describe(block, None);
+        let counter = self.translator.registry.block(Counter::Iterations, definition, block.start);
         self.code.begin_repeat(counter);
         self.position.1 = Progress::Repeating;
         self.copy(instruction);

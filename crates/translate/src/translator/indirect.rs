@@ -134,7 +134,7 @@ impl Translator {
         let pad = self.cache.add(&code);
         // A target that is new comes to lie right behind its pad.
         _ = self.entry(target);
-        self.connect(code.links);
+        self.connect(None, code.links);
         self.lookup.pads.insert((target, index));
         self.lookup.table[index].store(pad, Release);
         Ok(pad)

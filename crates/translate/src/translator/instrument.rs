@@ -5,8 +5,9 @@ use std::arch::x86_64::_mm_crc32_u8;
 use iced_x86::Register::{self, RAX, RCX, RDI, RSI, RSP};
 use iced_x86::{Code, Instruction, MemoryOperand, Mnemonic, UsedMemory};
 
-use super::assembler::{Assembler, at, context, context_at, memory};
-use crate::tally::events::Kind;
+use super::assembler::{Assembler, Spills, at, context, context_at, memory};
+use super::decode::plain_base;
+use crate::tally::events::{Kind, Repeat, Transfer};
 use crate::tally::{Entry, TOTAL_LANES};
 use crate::thread::{Exit, Reason, offsets};
 
@@ -92,6 +93,9 @@ impl Assembler {
 
     /// Logs the address of the access with this index in its block, by way of `scratch`.
     pub fn log_address(&mut self, [cursor, scratch]: [Register; 2], index: usize, used: &UsedMemory) {
+        if let Some(base) = plain_base(used) {
+            return self.store(event_word(cursor, 1 + index), base);
+        }
         self.borrow(scratch);
         match (used.base(), used.index()) {
             (Register::None, Register::None) => self.set(scratch, used.displacement()),
@@ -99,6 +103,11 @@ impl Assembler {
                 let offset = i64::from(used.displacement() as i32);
                 self.load_address(scratch, memory(base, index, used.scale(), offset));
             }
+        }
+        if used.segment() == Register::FS {
+            self.load(cursor, context(offsets::FS));
+            self.load_address(scratch, memory(scratch, cursor, 1, 0));
+            self.begin_event(cursor);
         }
         self.store(event_word(cursor, 1 + index), scratch);
     }
@@ -126,9 +135,10 @@ impl Assembler {
             self.load_address(RAX, at(RSP, offset));
         }
         self.store(event_word(RCX, 1), if offset == 0 { RSP } else { RAX });
-        self.end_event(RCX, Kind::TRANSFER_WORDS);
+        self.end_event(RCX, Transfer::WORDS);
         if !traced {
-            self.settle_if_full();
+            // Every event is a whole number of transfers, so the cursor cannot pass 0.
+            self.settle_if_rcx_is_zero();
         }
     }
 
@@ -142,26 +152,27 @@ impl Assembler {
 
     pub fn end_repeat(&mut self) {
         self.begin_event(RAX);
-        self.store(event_word(RAX, Kind::REPEAT_WORDS - 1), RCX);
-        self.end_event(RAX, Kind::REPEAT_WORDS);
-        self.settle_if_full();
-    }
-
-    /// Has a full buffer settled. It costs `rcx`, and an unconditional jump must follow soon.
-    fn settle_if_full(&mut self) {
+        self.store(event_word(RAX, Repeat::WORDS - 1), RCX);
+        self.end_event(RAX, Repeat::WORDS);
         self.borrow(RCX);
         self.load_byte(RCX, context(CURSOR_SIGN));
         self.settle_if_rcx_is_zero();
     }
 
+    /// Writes the exit of [`make_room`](Self::make_room), which must lie just before the trace's entry.
+    pub fn exit_when_full(&mut self) -> u64 {
+        let start = self.here();
+        self.assume_borrowed(Spills::of([RCX]));
+        self.give_back(RCX);
+        self.call_out(Reason::Full);
+        start
+    }
+
     /// Has a full buffer settled, at the start of a trace that logs its blocks.
-    pub fn make_room(&mut self) {
+    pub fn make_room(&mut self, exit: u64) {
         self.borrow(RCX);
         self.load_byte(RCX, context(CURSOR_SIGN));
-        let (full, has_room) = (self.if_rcx_is_zero(), self.short(Code::Jmp_rel8_64));
-        self.land(full);
-        self.call_out(Reason::Full);
-        self.land(has_room);
+        self.encode(Instruction::with_branch(Code::Jrcxz_rel8_64, exit));
         self.give_back(RCX);
     }
 }

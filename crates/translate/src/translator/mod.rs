@@ -44,6 +44,8 @@ pub struct NoCode(pub u64);
 
 struct Trace {
     entry: u64,
+    /// The entry for jumps that go forwards. Every loop has another, so it is enough that those poll for signals.
+    after_poll: u64,
     /// The guest address after its last instruction.
     end: u64,
     /// The links that have been patched to lead here.
@@ -55,6 +57,8 @@ struct Link {
     /// None if it is only a way to tell Rust a guest address.
     patch: Option<Patch>,
     target: u64,
+    /// The target lies beyond the start of the trace that jumps.
+    is_forward: bool,
 }
 
 /// A place in translated code where the guest's state can be recovered after a fault.
@@ -131,9 +135,10 @@ impl Translator {
         }
         let source = self.regions.fetch(address, MAX_TRACE_BYTES, &mut self.registry);
         let plan = self.decoder.plan(source)?;
-        let (entry, jumps) = self.emit(&plan);
-        self.traces.insert(address, Trace { entry, end: plan.end(), incoming: Vec::new() });
-        self.connect(jumps);
+        let (trace, jumps) = self.emit(&plan);
+        let entry = trace.entry;
+        self.traces.insert(address, trace);
+        self.connect(Some(address), jumps);
         Ok(entry)
     }
 
@@ -180,26 +185,27 @@ impl Translator {
         mark
     }
 
-    fn add_link(&mut self, patch: Option<Patch>, target: u64) -> u32 {
-        self.links.push(Link { patch, target });
+    fn add_link(&mut self, link: Link) -> u32 {
+        self.links.push(link);
         self.links.len() as u32 - 1
     }
 
-    /// Completes the direct jumps of code that is in the cache and not yet reachable.
-    fn connect(&mut self, jumps: Vec<(Patch, u64)>) {
+    /// Completes the direct jumps of code that is in the cache and not yet reachable: a pad, or the trace at `start`.
+    fn connect(&mut self, start: Option<u64>, jumps: Vec<(Patch, u64)>) {
         for (patch, target) in jumps {
-            let link = self.add_link(Some(patch), target);
+            let is_forward = start.is_some_and(|start| target > start);
+            let link = self.add_link(Link { patch: Some(patch), target, is_forward });
             self.aim(link);
         }
     }
 
     /// Points a link at its target's trace or, if there is none, at a stub that asks for it.
     fn aim(&mut self, link: u32) {
-        let Link { patch: Some(patch), target } = self.links[link as usize] else { return };
+        let Link { patch: Some(patch), target, is_forward } = self.links[link as usize] else { return };
         let destination = match self.traces.get_mut(&target) {
             Some(trace) => {
                 trace.incoming.push(link);
-                trace.entry
+                if is_forward { trace.after_poll } else { trace.entry }
             }
             None => self.cache.add_stub(Exit { reason: Reason::Link, detail: link }),
         };

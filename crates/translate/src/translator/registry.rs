@@ -8,7 +8,7 @@ use dwell_binary::unwind::Mapping;
 use rustc_hash::FxHashMap;
 
 use super::regions::Spot;
-use crate::board::{Block, Board, Counter, Definition, Log, Place};
+use crate::board::{Block, Board, Counter, Definition, Geometry, Log, Place};
 use crate::process::stop;
 use crate::tally::{Entry, MAX_ARCS, MAX_COUNTERS, MAX_FUNCTIONS, MAX_INSTRUCTIONS, Shape, Shapes};
 
@@ -16,6 +16,7 @@ pub struct Registry {
     pub log: Log,
     pub shapes: Shapes,
     within: Option<&'static str>,
+    caches: [Geometry; 3],
     modules: Vec<Arc<Binary>>,
     counters: usize,
     instructions: usize,
@@ -32,7 +33,20 @@ impl Registry {
         log.announce(board);
         log.add(&Definition::Function(None));
         let (shapes, within) = (Shapes::new(), board.settings.within.as_deref());
-        Self { log, shapes, within, modules, counters, instructions, prefixes, edges, functions, arcs }
+        let caches = board.settings.caches.unwrap_or(Geometry::DEFAULTS);
+        Self {
+            log,
+            shapes,
+            within,
+            caches,
+            modules,
+            counters,
+            instructions,
+            prefixes,
+            edges,
+            functions,
+            arcs,
+        }
     }
 
     pub fn module(&mut self, binary: &Arc<Binary>, mapping: &Mapping) -> u32 {
@@ -50,7 +64,8 @@ impl Registry {
         let first_instruction =
             numbered(self.instructions, MAX_INSTRUCTIONS - usize::from(u8::MAX), "instructions");
         self.instructions += block.lengths.len();
-        self.counter(kind(block.clone()), Shape::new(block, address, first_instruction))
+        let shape = Shape::new(&block, address, first_instruction, self.caches);
+        self.counter(kind(block), shape)
     }
 
     pub fn prefix(&mut self, block: u32, instructions: u8) -> u32 {

@@ -1,0 +1,146 @@
+//! The simulated processor, which runs blocks through the cache and branch models and charges their misses.
+
+use super::books::{MAX_INSTRUCTIONS, Miss, Misses};
+use super::cache::Hierarchy;
+use super::events::Repeat;
+use super::predictor::{History, Predictor};
+use super::shapes::Shape;
+use super::traced::Model;
+use crate::board::{Access, Ending, Geometry};
+
+/// It runs even while counting is off, so that it is warm when that is on.
+pub struct Machine {
+    caches: Hierarchy,
+    predictor: Predictor,
+    clock: Clock,
+    /// The last block and its counter. Where its branch went shows only when the next one begins.
+    previous: (&'static Shape, u32),
+    misses: &'static mut Misses,
+    is_counting: bool,
+    /// The misses that are not yet among the thread's costs.
+    recent: Option<[u64; Miss::KINDS]>,
+}
+
+/// The part of the processor's state that each block must wait for, and so belongs in registers.
+#[derive(Clone, Copy, Default)]
+pub struct Clock {
+    /// The number of accesses so far.
+    time: u64,
+    history: History,
+}
+
+impl Machine {
+    pub fn new(geometries: [Geometry; 3], misses: &'static mut Misses) -> Self {
+        let (caches, predictor) = (Hierarchy::new(geometries), Predictor::new());
+        let (clock, is_counting, recent) = Default::default();
+        Self { caches, predictor, clock, previous: (&Shape::EMPTY, 0), misses, is_counting, recent }
+    }
+
+    #[inline(always)]
+    fn charge(&mut self, shape: &Shape, instruction: u8, miss: Miss) {
+        if self.is_counting {
+            let number = shape.first_instruction as usize + usize::from(instruction);
+            self.misses[number % MAX_INSTRUCTIONS][miss as usize] += 1;
+            self.recent.get_or_insert_default()[miss as usize] += 1;
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn charge_branch(&mut self) {
+        let (shape, _) = self.previous;
+        self.charge(shape, shape.instructions() - 1, Miss::Branch);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn fetch_slowly(&mut self, line: u64, time: u64) {
+        let (levels, (shape, _)) = (self.caches.access(Miss::Instruction, line, 1, time), self.previous);
+        for &miss in &[Miss::Instruction, Miss::LastLevel][..levels] {
+            self.charge(shape, shape.instruction_at(line), miss);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn access_slowly(&mut self, shape: &Shape, access: &Access, address: u64, time: u64) {
+        let levels = self.caches.access(Miss::Data, address, access.bytes.into(), time);
+        for &miss in &[Miss::Data, Miss::LastLevel][..levels] {
+            self.charge(shape, access.instruction, miss);
+        }
+    }
+}
+
+impl Model for Machine {
+    type State = Clock;
+
+    #[inline(always)]
+    fn begin(&mut self, is_counting: bool) -> Clock {
+        self.is_counting = is_counting;
+        self.clock
+    }
+
+    #[inline(always)]
+    fn end(&mut self, clock: Clock) {
+        self.clock = clock;
+    }
+
+    #[inline(always)]
+    fn run(
+        &mut self,
+        Clock { time, history }: &mut Clock,
+        shape: &'static Shape,
+        counter: u32,
+        logged: &[u64],
+    ) {
+        let (previous, previous_counter) = self.previous;
+        let is_mispredicted = match previous.ending {
+            Ending::Conditional => {
+                self.predictor.misses_condition(history, previous.end, shape.follows != previous_counter)
+            }
+            Ending::Certain => false,
+            Ending::Indirect => self.predictor.misses_target(previous.end, counter),
+        };
+        if is_mispredicted {
+            self.charge_branch();
+        }
+        self.previous = (shape, counter);
+
+        let mut line = shape.first_line;
+        while line < shape.end {
+            *time += 1;
+            if !self.caches.instructions.shortcut().hits(line, 1, *time) {
+                self.fetch_slowly(line, *time);
+            }
+            line += self.caches.instructions.line;
+        }
+
+        let mut data = self.caches.data.shortcut();
+        for (probe, &logged) in shape.probes.iter().zip(logged) {
+            let address = logged.wrapping_add_signed(probe.offset);
+            *time += 1;
+            if !data.hits(address, probe.room, *time) {
+                self.access_slowly(self.previous.0, &probe.access, address, *time);
+                data = self.caches.data.shortcut();
+            }
+        }
+    }
+
+    /// Runs a string instruction a line at a time, upwards. Its accesses are the source's, then the destination's.
+    fn repeat(&mut self, shape: &Shape, repeat: &Repeat) {
+        let Some(element) = shape.probes.first().map(|probe| probe.access) else { return };
+        let (byte, bytes) = (Access { bytes: 1, ..element }, repeat.iterations * u64::from(element.bytes));
+        let starts = &[repeat.source, repeat.destination][2 - shape.probes.len().min(2)..];
+        for offset in (0..bytes).step_by(self.caches.data.line as usize).chain(bytes.checked_sub(1)) {
+            for start in starts {
+                self.clock.time += 1;
+                self.access_slowly(shape, &byte, start.wrapping_add(offset), self.clock.time);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn take_misses(&mut self) -> Option<[u64; Miss::KINDS]> {
+        self.recent.take()
+    }
+}
