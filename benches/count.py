@@ -42,11 +42,11 @@ def workload(name: str) -> Command:
     if name == "lua":
         return ["lua5.4", SOURCES / "count" / "mixed.lua"]
     if name == "sqlite":
-        return ["sqlite3", ":memory:", (SOURCES / "sqlite.sql").read_text().replace("1000000)", "450000)")]
+        return ["sqlite3", ":memory:", (SOURCES / "sqlite.sql").read_text().replace("1000000)", "300000)")]
     if name == "zstd":
-        return ["zstd", "-c", "-16", "--single-thread", "--no-asyncio", amalgamation()]
+        return ["zstd", "-c", "-15", "--single-thread", "--no-asyncio", amalgamation()]
     if name == "python":
-        return ["/usr/bin/python3", SOURCES / "objects.py"]
+        return ["/usr/bin/python3", "-c", (SOURCES / "objects.py").read_text().replace("range(12)", "range(5)")]
     compiler = subprocess.check_output(["g++", "-print-prog-name=cc1plus"], text=True).strip()
     subprocess.run(["g++", "-E", SOURCES / "count" / "templates.cpp", "-o", "templates.ii"], check=True)
     return [compiler, "-quiet", "-O0", "templates.ii", "-o", "templates.s"]

@@ -117,7 +117,7 @@ impl SymbolTable {
             // The vdso exports stubs that jump to its real functions, which it leaves unnamed.
             let forwards =
                 |entry: &&Entry| flow::forwards_to(&binary.elf, entry.address) == Some(range.start);
-            let forwarding = || self.entries.iter().filter(|_| binary.path == "[vdso]").find(forwards);
+            let forwarding = || (binary.path == "[vdso]").then(|| self.entries.iter().find(forwards))?;
             return Some(Symbol { name: starting.or_else(forwarding).map(|entry| entry.name), range });
         }
         // A label without a size reaches to the next one, but only if no name was stripped in between.
