@@ -90,7 +90,7 @@ def large(shape: str, rounds: int) -> None:
 
 
 def real(rounds: int) -> None:
-    """Each kind of profile of clang, which for heap and count has about a million stacks or instructions."""
+    """Each kind of profile of clang. Those of heap and count are far larger than a recording."""
     kinds = ["record", "heap", "count"]
     for kind in kinds:
         run(f"./dwell {kind} -q -o {kind}.dwell -- {workload('clang')}")
