@@ -67,7 +67,7 @@ class Flame {
     const { found } = comparing(context);
     const paths = state.inverted ? found?.invertedTree : found?.tree;
     if (!found || !paths) return sums.callTree(context.measure, state.inverted);
-    return sums.filtered.get(["changes", found.metric, found.state, state.inverted], () =>
+    return sums.filtered.get(["changes", found.metric, state.state, state.inverted], () =>
       changedTree(context, found, paths),
     );
   }
