@@ -234,10 +234,8 @@ fn follow(frames: &[Frame], base: usize) -> usize {
             || rule.is(Way::Base)
                 && base_of(&frames[index + 1..], base).wrapping_add(rule.offset()) == caller.stack;
         // SAFETY: the last walk read this word, and the frame that it ends is on the stack now.
-        if !in_place
-            || caller.stack == CUT.stack
-            || unsafe { load(caller.stack - size_of::<usize>()) } != caller.address
-        {
+        let return_address = || unsafe { load(caller.stack - size_of::<usize>()) };
+        if !in_place || caller.stack == CUT.stack || return_address() != caller.address {
             return index + 1;
         }
     }
