@@ -61,16 +61,24 @@ impl<'b> Harvest<'b> {
         let ended_programs = self.ended(self.programs.keys())?;
         self.discover()?;
         let ended_threads = self.ended(self.threads.keys())?;
-        self.programs.values_mut().try_for_each(|program| program.update(self.board, &mut self.places))?;
         let mut sums = std::mem::take(&mut self.sums);
         for slot in ended_threads {
             self.read(slot, &mut sums)?;
-            self.threads.remove(&slot);
+            let (label, _) = self.threads.remove(&slot).expect("it has just been read");
             self.board.discard(slot);
+            // Thousands of processes can have ended since the last poll, and each has its own definitions.
+            if !self.has_threads(label.definitions) {
+                self.programs.entry(label.definitions).and_modify(Program::unload);
+            }
         }
         self.sums = sums;
+        for (label, _) in self.threads.values() {
+            if let Some(program) = self.programs.get_mut(&label.definitions) {
+                program.update(self.board, &mut self.places)?;
+            }
+        }
         for slot in ended_programs {
-            if !self.threads.values().any(|(label, _)| label.definitions == slot) {
+            if !self.has_threads(slot) {
                 self.programs.remove(&slot);
                 self.board.discard(slot);
             }
@@ -101,6 +109,10 @@ impl<'b> Harvest<'b> {
         // Freeing the tables and the debug data piece by piece would only delay the summary.
         std::mem::forget((self, sums));
         Ok(profile)
+    }
+
+    fn has_threads(&self, program: Slot) -> bool {
+        self.threads.values().any(|(label, _)| label.definitions == program)
     }
 
     fn ended<'s>(&self, slots: impl Iterator<Item = &'s Slot>) -> io::Result<Vec<Slot>> {

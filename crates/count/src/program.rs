@@ -50,6 +50,11 @@ impl Program {
         Ok(())
     }
 
+    /// Frees the definitions. The next update reads them anew.
+    pub fn unload(&mut self) {
+        *self = Self::new(self.slot, self.label);
+    }
+
     /// The block with this counter.
     pub fn block(&self, counter: u32) -> Option<&Block> {
         match &self.counters.get(counter as usize)?.0 {

@@ -122,8 +122,11 @@ impl Session<'_> {
         let incomplete = failure.iter().map(|why| format!("The counts are incomplete: {why}."));
         profile.notes.extend(incomplete.chain(outlived).map(|text| Note { about: None, text }));
         // A program that could not even be loaded must not displace an earlier profile.
-        let written =
-            if failure.is_some() && profile.samples.is_empty() { Ok(()) } else { self.output.save(&profile) };
+        let written = if failure.is_some() && profile.samples.is_empty() {
+            Ok(())
+        } else {
+            self.output.finish(&profile)
+        };
         Ok(Counted { profile, exit, failure, written })
     }
 

@@ -88,10 +88,7 @@ impl Common {
     /// Says so if the file lacks the end of the recording.
     pub fn check_written(&self, written: &io::Result<()>) {
         if let Err(error) = written {
-            let path = self.output.display();
-            output::say(&format!(
-                "the recording stopped early, because {path} could not be written: {error}"
-            ));
+            output::say(&format!("{} could not be written: {error}", self.output.display()));
         }
     }
 

@@ -147,7 +147,8 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         let next = next_command(common, &options.counters, &summary);
         recording::print_summary(|width, screen| text::summary(&summary, &next, width, screen))?;
     }
-    common.check_written(&recording.written);
+    let stopped = |error| std::io::Error::other(format!("{error}; the recording stopped early"));
+    common.check_written(&recording.written.as_ref().copied().map_err(stopped));
     let pushed = pusher.is_none_or(|pusher| pusher.finish(&recording.profile, quiet));
     let status = recording.exit.map_or((recording.written.is_err() || !pushed).into(), |exit| exit.status());
     // Freeing the profile would only keep the user waiting.

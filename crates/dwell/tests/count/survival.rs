@@ -54,3 +54,13 @@ fn a_billion_calls_take_little_memory_and_a_small_file() {
     assert!(memory < 200 << 20, "{memory}");
     assert!(lab.path("profile.dwell").metadata().unwrap().len() < 1 << 20);
 }
+
+#[test]
+fn counts_that_cannot_be_written_go_to_the_temporary_folder() {
+    let lab = Lab::known();
+    let said = lab.shell(
+        "TMPDIR=$PWD ./dwell count -q -o /dev/full ./known calls 1000 2>&1; mv dwell-*.dwell profile.dwell",
+    );
+    assert!(said.contains("No space left") && said.contains("instead"), "{said}");
+    assert_eq!(lab.calls(["nothing"]), [1000]);
+}

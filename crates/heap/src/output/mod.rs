@@ -82,6 +82,6 @@ fn write_all(
     let profile = assembler.into_profile();
     // A pipe or device gets only the last version, and nothing is written for a program that never started.
     let is_due = outcome.is_none() && !profile.metrics.is_empty();
-    let outcome = if is_due { file.save(&profile) } else { outcome.unwrap_or(Ok(())) };
+    let outcome = if is_due || matches!(outcome, Some(Err(_))) { file.finish(&profile) } else { Ok(()) };
     (profile, outcome)
 }

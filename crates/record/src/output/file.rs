@@ -90,11 +90,28 @@ impl Rewriter {
             Some(path) => Pending::create(path)?,
             None => self.stream.take().ok_or(io::ErrorKind::NotSeekable)?,
         };
-        let mut output = BufWriter::new(pending.writer()?);
-        dwell_profile::file::write(profile, &mut output)?;
-        output.flush()?;
+        write(profile, &pending.file)?;
         if self.is_first { pending.commit() } else { pending.replace() }?;
         self.is_first = false;
         Ok(())
     }
+
+    /// Writes the last version. If that fails, it goes to the temporary folder, and the error says where.
+    pub fn finish(&mut self, profile: &Profile) -> io::Result<()> {
+        let rescue = || {
+            let file = tempfile::Builder::new().prefix("dwell-").suffix(".dwell").tempfile().ok()?;
+            write(profile, file.as_file()).ok()?;
+            file.into_temp_path().keep().ok()
+        };
+        self.save(profile).map_err(|error| match rescue() {
+            Some(path) => io::Error::other(format!("{error}; the profile is in {} instead", path.display())),
+            None => error,
+        })
+    }
+}
+
+fn write(profile: &Profile, file: &File) -> io::Result<()> {
+    let mut output = BufWriter::new(file);
+    dwell_profile::file::write(profile, &mut output)?;
+    output.flush()
 }
