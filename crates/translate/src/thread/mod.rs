@@ -69,7 +69,11 @@ impl Thread {
         let mut thread = unsafe { Box::from_raw(thread) };
         let status = thread.run();
         let (board, slot) = (thread.process.board, thread.slot);
-        let area = (move || thread.area)();
+        let area = {
+            // The rest of the thread is freed here, since nothing is after its exit.
+            let whole = thread;
+            whole.area
+        };
         board.release(slot);
         area.exit(status)
     }
