@@ -30,7 +30,7 @@ fn with_no_gain_the_baseline_stays_with_its_objects_and_libraries() {
     project.shell(crate::BUILD);
     let plain = ["app", "app.o", "libpart.so"].map(|name| project.read(name));
     let [text, _] = project.expect(0, &[&BY_SCORE[..], &["--lower-is-better"]].concat());
-    assert!(text.contains("slower   0.500×") && text.contains("No gain: app is the baseline."), "{text}");
+    assert!(text.contains("slower   0.500×") && text.contains("shown: app is the baseline."), "{text}");
     assert!(plain == ["app", "app.o", "libpart.so"].map(|name| project.read(name)));
 }
 

@@ -24,7 +24,7 @@ pub fn gain(gain: &Gain, width: usize, output: &mut impl Write) -> io::Result<()
     let artifacts = printable(&artifacts);
     match gain.verdict() {
         Some(Verdict::Same | Verdict::Slower) => {
-            writeln!(output, "{BOLD}No gain: {artifacts} is the baseline.{BOLD:#}")?
+            writeln!(output, "{BOLD}No gain was shown: {artifacts} is the baseline.{BOLD:#}")?
         }
         Some(Verdict::Faster) => writeln!(output, "{BOLD}{artifacts} is the {} build.{BOLD:#}", gain.kept)?,
         None => writeln!(
