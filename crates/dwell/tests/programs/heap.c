@@ -55,7 +55,7 @@ static atomic_int turn;
 static void *_Atomic handed;
 FRAME void *alternate(void *parity) {
     for (int round = (intptr_t)parity; round < 400; round += 2) {
-        while (turn != round) sched_yield();
+        while (turn != round) nap(10e-6);
         void *block = round == 201 ? late(MB) : NULL;
         free(handed);
         handed = early(MB);
