@@ -28,8 +28,8 @@ pub const MAIN_SETTINGS: [Setting; 2] = [Setting::Plain, Setting::Container];
 /// A folder that any user can work in, with dwell in it.
 pub struct Lab {
     folder: tempfile::TempDir,
-    /// Tests take turns, so that they do not compete for CPUs or inherit each other's open programs.
-    _turn: MutexGuard<'static, ()>,
+    /// Tests that depend on time take turns, so that they do not compete for CPUs.
+    _turn: Option<MutexGuard<'static, ()>>,
 }
 
 pub fn source(name: &str) -> PathBuf {
@@ -39,14 +39,14 @@ pub fn source(name: &str) -> PathBuf {
 impl Lab {
     pub fn new() -> Self {
         static TURN: Mutex<()> = Mutex::new(());
-        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_timeless = env!("CARGO_CRATE_NAME") == "count";
+        let _turn = (!is_timeless).then(|| TURN.lock().unwrap_or_else(PoisonError::into_inner));
         let lab = Self { folder: tempfile::tempdir().unwrap(), _turn };
         // Like /tmp, so that the timer's library may live below it.
         fs::set_permissions(lab.path(""), Permissions::from_mode(0o1777)).unwrap();
         let dwell = env!("CARGO_BIN_EXE_dwell");
-        fs::hard_link(dwell, lab.path("dwell"))
-            .or_else(|_| fs::copy(dwell, lab.path("dwell")).map(drop))
-            .unwrap();
+        // A file that this process had open for writing could be inherited by another test, and then not be run.
+        lab.shell(&format!("ln '{dwell}' dwell 2>/dev/null || cp '{dwell}' dwell"));
         lab.build("cc", "confine.c", "confine");
         lab
     }
