@@ -5,7 +5,7 @@ import { Grower } from "./branches.js";
 import { countEntries, countInstructions } from "./counts.js";
 import { CODE_GROUPINGS, groupBy, keysOfThreads } from "./groupings.js";
 import { Measure } from "./measure.js";
-import { Series } from "./memory.js";
+import { Series } from "./holdings.js";
 import { Tally, costs } from "./tally.js";
 import { FIELDS } from "./weight.js";
 

@@ -5,7 +5,7 @@ import { html, sized, svg } from "../parts/dom.js";
 import { ticks } from "../parts/timeline.js";
 
 /** @import { Child } from "../parts/dom.js" */
-/** @import { Series } from "../sums/memory.js" */
+/** @import { Series } from "../sums/holdings.js" */
 
 /** The drawing is stretched to its box from a square of this size. */
 const SIDE = 1000;

@@ -11,7 +11,7 @@ import { drawChart, linesOf, siteLook, spanOf } from "./memory-chart.js";
 /** @import { Profile } from "../data.js" */
 /** @import { Branch } from "../sums/branches.js" */
 /** @import { Measure } from "../sums/measure.js" */
-/** @import { Series } from "../sums/memory.js" */
+/** @import { Series } from "../sums/holdings.js" */
 
 /** @param {number} value */
 const bytes = (value) => quantity(value, "bytes");

@@ -15,7 +15,7 @@ const MODULES: &[(&str, &str)] = modules![
     "sums/tally.js",
     "sums/arcs.js",
     "sums/counts.js",
-    "sums/memory.js",
+    "sums/holdings.js",
     "sums/groupings.js",
     "sums/branches.js",
     "sums/sums.js",
