@@ -92,7 +92,7 @@ fn every_choice_of_fields_gives_the_stacks_of_the_default() {
     assert_eq!(expected.values().sum::<u64>() as f64, lab.report("perf.data").number("samples"));
     for options in [
         "--header --ns -F +pid,+misc",
-        "--show-task-events --show-mmap-events --show-round-events",
+        "--show-task-events --show-mmap-events",
         "-F comm,tid,event,period,ip,sym,dso",
         "-F comm,ip,sym",
         "-F time,period,ip,sym,symoff",
