@@ -35,7 +35,7 @@ def run_parts(description: str | None, parts: Mapping[str, Callable[[int], None]
     """Runs the parts that the command line names, in a temporary folder that holds ./dwell."""
     arguments = parse_arguments(description, list(parts))
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copy(arguments.dwell or release_dwell(), folder)
+        shutil.copy(arguments.dwell or release_dwell(), Path(folder, "dwell"))
         os.chdir(folder)
         for part in arguments.parts:
             parts[part](arguments.rounds)
