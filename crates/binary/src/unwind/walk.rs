@@ -220,7 +220,9 @@ impl<M: Memory> Walk<'_, M> {
             *attempts -= 1;
             let note = "A frame of variable size in a waiting thread was crossed by searching the stack.";
             self.steps.push(Step { location: self.unwinder.marker(marker::GUESSED, note), sp: frame.sp() });
-            if self.continue_from(place, caller, attempts) == Ending::Root {
+            if self.continue_from(place, caller, attempts) == Ending::Root
+                && (self.calls_by_address(place, location) || self.bears_out(location, depth))
+            {
                 return Ending::Root;
             }
             self.steps.truncate(depth);
@@ -228,16 +230,41 @@ impl<M: Memory> Walk<'_, M> {
         Ending::NoRegister
     }
 
+    /// Whether the frames from `depth` on, which were guessed to be the callers of `lost`, are more than litter.
+    ///
+    /// An old frame leads to a zero, which looks like a root, or takes the true return address for its own.
+    fn bears_out(&self, lost: LocationId, depth: usize) -> bool {
+        let is_code = |&location: &LocationId| !matches!(self.unwinder.place(location), Place::Marker(..));
+        let frames = self.steps[depth..].iter().map(|step| step.location).filter(is_code);
+        let is_displaced =
+            |(callee, caller)| self.calls_by_address(caller, lost) && !self.calls_by_address(caller, callee);
+        let is_declared_root = |last| self.unwinder.known[last].exit == Exit::Root || self.is_root(last);
+        frames.clone().next_back().is_some_and(is_declared_root)
+            && !frames.clone().zip(frames.skip(1)).any(is_displaced)
+    }
+
+    /// Whether the call at `caller` goes straight to the function around `callee`.
+    fn calls_by_address(&self, caller: LocationId, callee: LocationId) -> bool {
+        match (self.unwinder.place(caller), self.unwinder.known[caller].call(), self.unwinder.place(callee)) {
+            (Place::Code(from, _), Some(Call::Direct(target)), Place::Code(to, address)) => {
+                Arc::ptr_eq(from, to)
+                    && to.unwind_range(*address).is_some_and(|range| range.contains(&target))
+            }
+            _ => false,
+        }
+    }
+
     /// Rules out the return addresses that earlier calls to other functions left on the stack.
     fn may_call(&self, caller: LocationId, call: Call, callee: LocationId) -> bool {
         match (self.unwinder.place(caller), call, self.unwinder.place(callee)) {
-            (Place::Code(from, _), Call::Direct(target), Place::Code(to, address))
-                if Arc::ptr_eq(from, to) =>
+            (Place::Code(from, _), Call::Direct(_), Place::Code(to, address))
+                if Arc::ptr_eq(from, to) && to.unwind_range(*address).is_none() =>
             {
-                to.unwind_range(*address).is_none_or(|range| range.contains(&target))
-                    || crate::symbols::is_stub(from, target)
+                true
             }
-            (Place::Code(from, _), Call::Direct(target), _) => crate::symbols::is_stub(from, target),
+            (Place::Code(from, _), Call::Direct(target), _) => {
+                self.calls_by_address(caller, callee) || crate::symbols::is_stub(from, target)
+            }
             _ => true,
         }
     }

@@ -43,6 +43,29 @@ FRAME void variable_frame(int size) {
     dynamic[0] = 0;
 }
 
+// Leaves a return address of an indirect call on the stack, where a later `alloca` does not overwrite it.
+FRAME void nothing(void) {}
+void (*volatile indirect)(void) = nothing;
+FRAME void litter(void) {
+    volatile char room[512];
+    for (int index = 0; index < 512; index++) room[index] = 0;
+    indirect();
+    room[1] = room[0];
+}
+
+// Puts that address under nothing but zeros.
+FRAME void buried_litter(void) {
+    volatile char room[256];
+    room[0] = 0;
+    litter();
+    room[1] = room[0];
+}
+FRAME void wipe(void) {
+    volatile char room[400];
+    for (int index = 0; index < 400; index++) room[index] = 0;
+    room[1] = room[0];
+}
+
 // Most pages of the buffer are never touched.
 FRAME void sparse_frame(void) {
     volatile char buffer[40000];
@@ -90,6 +113,8 @@ int main(int argc, char **argv) {
     CASE("realigned") realigned(argc * 100, leaf);
     CASE("realigned-wait") realigned(argc * 100, sleeper);
     CASE("alloca-wait") variable_frame(argc * 1000);
+    CASE("littered-wait") litter(), variable_frame(argc * 1000);
+    CASE("wiped-wait") buried_litter(), wipe(), variable_frame(argc * 1000);
     CASE("vdso") in_vdso();
     CASE("plt") through_plt();
     CASE("assembly") plain_assembly(leaf);

@@ -80,6 +80,15 @@ fn unusual_frames_are_crossed() {
 }
 
 #[test]
+fn old_return_addresses_in_a_variable_frame_are_not_taken_for_its_caller() {
+    let lab = Lab::with("stacks");
+    for case in ["littered-wait", "wiped-wait"] {
+        lab.record(Setting::Container, &format!("-- ./stacks {case}"));
+        lab.assert_path("--state waiting --hide '[guessed]'", "main;variable_frame;sleeper", 0.93);
+    }
+}
+
+#[test]
 fn lazy_binding_is_crossed() {
     let lab = Lab::new();
     lab.build("cc -O2 -Wl,-z,lazy", "stacks.c", "stacks");
