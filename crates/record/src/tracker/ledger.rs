@@ -144,9 +144,13 @@ impl Ledger {
         // Samples at fixed steps miss the last part of a step, which is much of a brief thread's life.
         let (seen, step) = self.samples.last().map_or((0, self.period), |row| (end_of(row), row.amount));
         let tail = time.saturating_sub(seen.max(self.clocks.time)).min(step);
-        self.clocks.running
-            + unread
-            + if division == Division::Ticks || (self.in_wait && unread == 0) { 0 } else { tail }
+        if division == Division::Ticks {
+            return self.clocks.running + unread;
+        }
+        // The reading lagged by up to a tick, and no later one will make up for that. The samples did not lag.
+        let sampled: u64 = self.samples.iter().map(|row| row.amount).sum();
+        let missing = unread.max(sampled.saturating_sub(self.running));
+        self.clocks.running + missing + if self.in_wait && unread == 0 { 0 } else { tail }
     }
 
     fn pay_runnable(&mut self) {
@@ -320,6 +324,14 @@ mod tests {
         ledger.read(Clocks { time: 100 * MS, running: 100 * MS, runnable: 0 }, true);
         ledger.settle(Division::Nominal, true, &mut Pool::default(), &mut rows);
         assert_eq!((total(&rows, Some(0)), total(&rows, None)), (60, 40));
+    }
+
+    #[test]
+    fn a_lagging_last_reading_does_not_shrink_the_samples_of_a_thread_that_has_ended() {
+        let mut ledger = ledger();
+        (1..=4).for_each(|index| ledger.sampled(StackId::new(0), StackId::new(0), index * MS, MS));
+        ledger.read(Clocks { time: 3 * MS, running: MS, runnable: 0 }, true);
+        assert_eq!(ledger.estimate_running(4 * MS, Division::Own), 4 * MS);
     }
 
     #[test]
