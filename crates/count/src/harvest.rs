@@ -152,7 +152,7 @@ impl<'b> Harvest<'b> {
     }
 
     fn read(&mut self, slot: Slot, sums: &mut Sums) -> io::Result<()> {
-        let (books, (first_label, known)) = (Snapshot::new(self.board, slot)?, self.threads[&slot]);
+        let (first_label, known) = self.threads[&slot];
         let label = self.board.label(slot)?.unwrap_or(first_label);
         let overwritten = || io::Error::other("the program has overwritten them");
         let owner = self.programs.get(&label.definitions).ok_or_else(overwritten)?.label;
@@ -164,6 +164,7 @@ impl<'b> Harvest<'b> {
         }
         let program = self.programs.get_mut(&label.definitions).ok_or_else(overwritten)?;
         program.update(self.board, &mut self.places)?;
+        let books = Snapshot::new(self.board, slot, program.lengths())?;
         Reader { books: &books, program, thread, places: &mut self.places, sums }.read();
         Ok(())
     }

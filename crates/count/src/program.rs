@@ -55,6 +55,15 @@ impl Program {
         *self = Self::new(self.slot, self.label);
     }
 
+    /// The instructions that one count of each counter stands for.
+    pub fn lengths(&self) -> impl Iterator<Item = u64> {
+        self.counters.iter().map(|(counter, _)| match counter {
+            Counter::Block(block) | Counter::Iterations(block) => block.lengths.len() as u64,
+            Counter::Prefix { instructions, .. } => (*instructions).into(),
+            Counter::Edge(..) => 0,
+        })
+    }
+
     /// The block with this counter.
     pub fn block(&self, counter: u32) -> Option<&Block> {
         match &self.counters.get(counter as usize)?.0 {

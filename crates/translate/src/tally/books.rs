@@ -9,8 +9,6 @@ pub const MAX_COUNTERS: usize = 1 << 24;
 pub const MAX_INSTRUCTIONS: usize = 1 << 24;
 pub const MAX_ARCS: usize = 1 << 22;
 pub const MAX_FUNCTIONS: usize = 1 << 20;
-/// Blocks add to different parts of the running total, so that each need not wait for the one before.
-pub const TOTAL_LANES: usize = 2;
 
 /// What a call can cost. The order is that of the values in an [`ArcCount`](super::ArcCount).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,21 +53,12 @@ pub const TRACED_PAIRS: usize = (Cost::Misses as usize + Miss::KINDS).div_ceil(2
 #[repr(C)]
 pub struct Books {
     pub label: Label,
-    /// Their sum is the number of instructions run, apart from `iterations`.
-    pub totals: [u64; TOTAL_LANES],
+    /// The instructions run when translated code last exited, apart from `iterations`.
+    pub total: u64,
     /// The iterations of string instructions in the events settled so far.
     pub iterations: u64,
     pub events: Buffer,
     pub counters: [u64; MAX_COUNTERS],
-}
-
-impl Books {
-    /// Does what the code of a block does, `times` over. The product wraps, so that runs can be taken back.
-    pub(super) fn add(&mut self, counter: u32, times: u64, instructions: u64) {
-        let count = &mut self.counters[counter as usize];
-        *count = count.wrapping_add(times);
-        self.totals[0] = self.totals[0].wrapping_add(times.wrapping_mul(instructions));
-    }
 }
 
 pub type Misses = [[u64; Miss::KINDS]; MAX_INSTRUCTIONS];

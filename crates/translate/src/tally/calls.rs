@@ -87,22 +87,49 @@ pub struct Calls<'b, const P: usize> {
     pub paused: bool,
 }
 
+/// The shadow stack during a run of calls and returns. Its state fits registers, and is stored when it is dropped.
+pub struct Stack<'c, const P: usize> {
+    books: &'c mut CallBooks<P>,
+    /// It is always an index of `frames`.
+    depth: usize,
+    /// The instruction count after which the next sample is due.
+    due: u64,
+    wanted: &'c mut usize,
+    paused: bool,
+}
+
+impl<const P: usize> Drop for Stack<'_, P> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.books.depth = self.depth;
+    }
+}
+
 /// What runs for nearly every call and return. The thread's cost is an argument, so that it stays in registers.
-impl<const P: usize> Calls<'_, P> {
+impl<const P: usize> Stack<'_, P> {
     /// Inline counting is never off.
     const IS_SELECTIVE: bool = P != INLINE_PAIRS;
 
     #[inline(always)]
     pub fn is_counting(&self) -> bool {
-        !Self::IS_SELECTIVE || (self.wanted > 0 && !self.paused)
+        !Self::IS_SELECTIVE || (*self.wanted > 0 && !self.paused)
     }
 
-    /// Takes in a transfer at the cost `now`, and says how many calls it adds to that.
+    /// Takes in a transfer at the cost `now`, and says how many calls it adds to that. It declines one that
+    /// [`Calls::transfer`] must prepare for.
     #[inline(always)]
-    pub fn transfer(&mut self, now: Costs<P>, Transfer { kind, entry, sp, .. }: Transfer) -> u64 {
-        if self.books.samples.is_due(now.get(Cost::Instructions)) {
-            self.sample(now.get(Cost::Instructions));
+    pub fn transfer(&mut self, now: Costs<P>, instructions: u64, transfer: Transfer) -> Option<u64> {
+        match transfer.kind {
+            _ if instructions > self.due => None,
+            Kind::Call => Some(self.apply(now, transfer)),
+            Kind::Return if self.top().sp == transfer.sp => Some(self.apply(now, transfer)),
+            Kind::Jump => Some(self.apply(now, transfer)),
+            _ => None,
         }
+    }
+
+    #[inline(always)]
+    fn apply(&mut self, now: Costs<P>, Transfer { kind, entry, sp, .. }: Transfer) -> u64 {
         if kind == Kind::Call {
             self.open(now, entry, sp);
             return self.count(entry.arc);
@@ -110,11 +137,7 @@ impl<const P: usize> Calls<'_, P> {
         if kind == Kind::Jump {
             return self.jump(now, entry, sp);
         }
-        if self.top().sp != sp {
-            self.find_stack(now, sp);
-        }
-
-        while self.top().sp <= sp && self.books.depth > 0 {
+        while self.top().sp <= sp && self.depth > 0 {
             self.close(now);
         }
         0
@@ -123,10 +146,10 @@ impl<const P: usize> Calls<'_, P> {
     /// A jump to the start of a function is a tail call if it leaves the return address on top of the stack.
     #[inline(always)]
     fn jump(&mut self, now: Costs<P>, entry: Entry, sp: u64) -> u64 {
-        if self.books.depth > 0 && self.top().sp != sp {
+        if self.depth > 0 && self.top().sp != sp {
             return 0;
         }
-        if self.books.depth > 0 && self.top().entry.function == Entry::STUB {
+        if self.depth > 0 && self.top().entry.function == Entry::STUB {
             return self.pass_stub(now, entry);
         }
         // It was interrupted at its first instruction, as Go does to preempt, and has been returned to.
@@ -134,7 +157,7 @@ impl<const P: usize> Calls<'_, P> {
             return 0;
         }
         // Functions that tail-call each other in a ring must not grow the stack.
-        let chain = self.stack().iter().enumerate().rev().take_while(|(_, frame)| frame.sp == sp);
+        let chain = self.frames().iter().enumerate().rev().take_while(|(_, frame)| frame.sp == sp);
         if let Some((lap, _)) = chain.into_iter().find(|(_, frame)| frame.entry.arc == entry.arc) {
             self.close_to(now, lap);
         }
@@ -146,9 +169,11 @@ impl<const P: usize> Calls<'_, P> {
     #[inline(always)]
     fn pass_stub(&mut self, now: Costs<P>, onward: Entry) -> u64 {
         let was_counting = self.is_counting();
-        self.wanted += usize::from(onward.is_wanted());
+        if Self::IS_SELECTIVE {
+            *self.wanted += usize::from(onward.is_wanted());
+        }
         let books = &mut *self.books;
-        let frame = &mut books.frames[books.depth % MAX_DEPTH];
+        let frame = &mut books.frames[self.depth % MAX_DEPTH];
         let arc = frame.entry.arc;
         // An entry that was counted at the stub belongs to the function.
         let entered = Costs::of(Cost::Calls as usize, [was_counting.into()]);
@@ -160,12 +185,13 @@ impl<const P: usize> Calls<'_, P> {
 
     #[inline(always)]
     fn top(&self) -> &Frame<P> {
-        &self.books.frames[self.books.depth % MAX_DEPTH]
+        // SAFETY: `depth` starts as an index, and `open` and `close` keep it one.
+        unsafe { self.books.frames.get_unchecked(self.depth) }
     }
 
     #[inline(always)]
-    fn stack(&self) -> &[Frame<P>] {
-        &self.books.frames[1..self.books.depth % MAX_DEPTH + 1]
+    fn frames(&self) -> &[Frame<P>] {
+        &self.books.frames[1..self.depth % MAX_DEPTH + 1]
     }
 
     #[inline(always)]
@@ -178,32 +204,33 @@ impl<const P: usize> Calls<'_, P> {
     #[inline(always)]
     fn open(&mut self, now: Costs<P>, entry: Entry, sp: u64) {
         let books = &mut *self.books;
-        let depth = books.depth + 1;
-        let Some(frame) = books.frames.get_mut(depth) else { too_deep() };
+        let Some(frame) = books.frames.get_mut(self.depth + 1) else { too_deep() };
         let arc_base = books.arcs[entry.arc as usize % MAX_ARCS].costs - now;
         let function_base = books.functions[entry.function as usize % MAX_FUNCTIONS] - now;
         *frame = Frame { sp, entry, node: 0, arc_base, function_base };
-        books.depth = depth;
+        self.depth += 1;
         if Self::IS_SELECTIVE {
-            self.wanted += usize::from(entry.is_wanted());
+            *self.wanted += usize::from(entry.is_wanted());
         }
     }
 
+    /// The stack must not be empty.
     #[inline(always)]
     fn close(&mut self, now: Costs<P>) {
-        let books = &mut *self.books;
-        let frame = &books.frames[books.depth % MAX_DEPTH];
-        books.depth -= 1;
-        books.arcs[frame.entry.arc as usize % MAX_ARCS].costs = frame.arc_base + now;
-        books.functions[frame.entry.function as usize % MAX_FUNCTIONS] = frame.function_base + now;
+        let Frame { entry, arc_base, function_base, .. } = *self.top();
+        self.depth = self.depth.strict_sub(1);
+        self.books.arcs[entry.arc as usize % MAX_ARCS].costs = arc_base + now;
+        self.books.functions[entry.function as usize % MAX_FUNCTIONS] = function_base + now;
         if Self::IS_SELECTIVE {
-            self.wanted = self.wanted.wrapping_sub(frame.entry.is_wanted().into());
+            *self.wanted = self.wanted.wrapping_sub(entry.is_wanted().into());
         }
     }
 
     #[inline(always)]
     fn close_to(&mut self, now: Costs<P>, depth: usize) {
-        (depth..self.stack().len()).for_each(|_| self.close(now));
+        while self.depth > depth {
+            self.close(now);
+        }
     }
 }
 
@@ -222,6 +249,24 @@ impl<'b, const P: usize> Calls<'b, P> {
         &mut self.books.now
     }
 
+    #[inline(always)]
+    pub fn stack(&mut self) -> Stack<'_, P> {
+        let (depth, due) = (self.books.depth % MAX_DEPTH, self.books.samples.due());
+        Stack { books: self.books, depth, due, wanted: &mut self.wanted, paused: self.paused }
+    }
+
+    /// Takes in any transfer at the cost `now`, and says how many calls it adds to that.
+    #[inline(never)]
+    pub fn transfer(&mut self, now: Costs<P>, transfer: Transfer) -> u64 {
+        if now.get(Cost::Instructions) > self.books.samples.due() {
+            self.sample(now.get(Cost::Instructions));
+        }
+        if transfer.kind == Kind::Return && self.stack().top().sp != transfer.sp {
+            self.find_stack(now, transfer.sp);
+        }
+        self.stack().apply(now, transfer)
+    }
+
     /// Takes in a call that no event stands for.
     pub fn call(&mut self, entry: Entry, sp: u64) {
         let now = self.books.now;
@@ -230,31 +275,32 @@ impl<'b, const P: usize> Calls<'b, P> {
     }
 
     /// Makes the top frame one that is near `sp`, if there is any.
-    #[cold]
     fn find_stack(&mut self, now: Costs<P>, sp: u64) {
-        let is_near = |frame_sp: u64| frame_sp.abs_diff(sp) <= NEAR;
-        if !self.stack().iter().rev().any(|frame| is_near(frame.sp)) {
+        let is_near = |frame: &Frame<P>| frame.sp.abs_diff(sp) <= NEAR;
+        if !self.stack().frames().iter().rev().any(is_near) {
             let left = Rc::new(self.frames());
-            self.close_to(now, 0);
+            self.stack().close_to(now, 0);
             let near = self.parked.range(sp.saturating_sub(NEAR)..=sp.saturating_add(NEAR));
             if let Some(frames) =
                 near.min_by_key(|(frame_sp, _)| frame_sp.abs_diff(sp)).map(|it| it.1.clone())
             {
                 frames.iter().for_each(|(_, frame_sp)| _ = self.parked.remove(frame_sp));
-                frames.iter().for_each(|&(entry, sp)| self.open(now, entry, sp));
+                frames.iter().for_each(|&(entry, sp)| self.stack().open(now, entry, sp));
             }
             self.parked.extend(left.iter().map(|&(_, frame_sp)| (frame_sp, left.clone())));
         }
-        let kept = self.stack().iter().rposition(|frame| is_near(frame.sp)).map_or(0, |index| index + 1);
-        self.close_to(now, kept);
+        let mut stack = self.stack();
+        let kept = stack.frames().iter().rposition(is_near).map_or(0, |index| index + 1);
+        stack.close_to(now, kept);
     }
 
-    pub fn frames(&self) -> Frames {
-        self.stack().iter().map(|frame| (frame.entry, frame.sp)).collect()
+    pub fn frames(&mut self) -> Frames {
+        self.stack().frames().iter().map(|frame| (frame.entry, frame.sp)).collect()
     }
 
     pub fn reopen(&mut self, frames: &Frames) {
-        frames.iter().for_each(|&(entry, sp)| self.open(self.books.now, entry, sp));
+        let now = self.books.now;
+        frames.iter().for_each(|&(entry, sp)| self.stack().open(now, entry, sp));
     }
 
     /// Closes every frame, as if the thread ended now.
@@ -264,7 +310,7 @@ impl<'b, const P: usize> Calls<'b, P> {
         let books = &mut *self.books;
         let stack = &mut books.frames[1..books.depth % MAX_DEPTH + 1];
         books.samples.take_last(now.get(Cost::Instructions), stack, &mut self.nodes);
-        self.close_to(now, 0);
+        self.stack().close_to(now, 0);
     }
 
     /// The stack is about to change, so any sample that has fallen due since its last change is of it.

@@ -11,6 +11,7 @@
 //! | `Return` | | the address of the return address, and the running total |
 
 use super::calls::Entry;
+use crate::sys;
 
 /// The buffer counts as full after this many words. It should leave half of the first-level cache free.
 const FULL_WORDS: usize = 1020 * Transfer::WORDS;
@@ -58,6 +59,15 @@ impl Buffer {
 
     pub(super) fn clear(&mut self) {
         self.cursor = -8 * FULL_WORDS as i64;
+    }
+
+    /// The address of the next event.
+    pub(super) fn position(&self) -> u64 {
+        sys::address(&self.words[FULL_WORDS]).wrapping_add_signed(self.cursor)
+    }
+
+    pub(super) fn set_position(&mut self, address: u64) {
+        self.cursor = address.wrapping_sub(sys::address(&self.words[FULL_WORDS])).cast_signed();
     }
 
     fn next_word(&self) -> usize {

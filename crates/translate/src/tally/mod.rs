@@ -22,7 +22,7 @@ mod shapes;
 mod snapshot;
 mod traced;
 
-pub(crate) use self::books::{Books, MAX_ARCS, MAX_COUNTERS, MAX_FUNCTIONS, MAX_INSTRUCTIONS, TOTAL_LANES};
+pub(crate) use self::books::{Books, MAX_ARCS, MAX_COUNTERS, MAX_FUNCTIONS, MAX_INSTRUCTIONS};
 pub use self::books::{Cost, Miss};
 use self::books::{INLINE_PAIRS, InlineBooks, TracedBooks};
 use self::calls::Calls;
@@ -84,6 +84,22 @@ impl Tally {
         Self { books, method }
     }
 
+    /// What translated code keeps in its own register: the running total, or else the place of the next event.
+    pub fn kept(&self) -> u64 {
+        match self.method {
+            Method::Inline(_) => self.books.total,
+            Method::Traced(_) => self.books.events.position(),
+        }
+    }
+
+    /// Takes that value back, when translated code has exited.
+    pub fn keep(&mut self, value: u64) {
+        match self.method {
+            Method::Inline(_) => self.books.total = value,
+            Method::Traced(_) => self.books.events.set_position(value),
+        }
+    }
+
     /// Takes in the events logged so far.
     pub fn settle(&mut self) {
         match &mut self.method {
@@ -112,10 +128,9 @@ impl Tally {
         let books = &mut *self.books;
         match self.method {
             Method::Inline(_) => {
-                if was_counted {
-                    books.add(block.0, u64::MAX, block.1.instructions().into());
-                }
-                books.add(prefix.0, 1, prefix.1.instructions().into());
+                books.counters[block.0 as usize] -= u64::from(was_counted);
+                books.counters[prefix.0 as usize] += 1;
+                books.total -= u64::from(block.1.instructions() - prefix.1.instructions());
             }
             Method::Traced(_) => {
                 if was_counted {
@@ -128,21 +143,42 @@ impl Tally {
 }
 
 fn settle_inline(books: &mut Books, calls: &mut Calls<INLINE_PAIRS>) {
-    let Books { events, counters, totals, iterations, .. } = books;
-    let (mut repeated, mut entered) = (*iterations, calls.now().get(Cost::Calls));
+    let Books { events, counters, total, iterations, .. } = books;
+    // What the running total lacks.
+    let mut unlogged = Costs::of(0, [*iterations, calls.now().get(Cost::Calls)]);
     events.drain(|mut words| {
-        while let Some(&[first, ..]) = words.first_chunk::<{ Transfer::WORDS }>() {
+        while let Some(&first) = take_in_usual(&mut words, calls, &mut unlogged).first() {
             if Kind::of(first) == Kind::Repeat {
                 let Some(repeat) = Repeat::read(&mut words) else { break };
                 counters[repeat.counter as usize % MAX_COUNTERS] += repeat.iterations;
-                repeated += repeat.iterations;
+                unlogged = unlogged + Costs::of(0, [repeat.iterations]);
             } else {
                 let Some(transfer) = Transfer::read(&mut words) else { break };
-                entered +=
-                    calls.transfer(Costs::of(0, [transfer.total.wrapping_add(repeated), entered]), transfer);
+                let entered = calls.transfer(unlogged + Costs::of(0, [transfer.total]), transfer);
+                unlogged = unlogged + Costs::of(Cost::Calls as usize, [entered]);
             }
         }
     });
-    *iterations = repeated;
-    *calls.now() = Costs::of(0, [totals.iter().fold(repeated, |sum, lane| sum.wrapping_add(*lane)), entered]);
+    *iterations = unlogged.get(Cost::Instructions);
+    *calls.now() = unlogged + Costs::of(0, [*total]);
+}
+
+/// Takes the usual transfers off the front of `words`, and returns the rest. By itself, it has enough registers.
+#[inline(never)]
+fn take_in_usual<'w>(
+    words: &mut &'w [u64],
+    calls: &mut Calls<INLINE_PAIRS>,
+    unlogged: &mut Costs<INLINE_PAIRS>,
+) -> &'w [u64] {
+    let (mut stack, mut extra, mut rest) = (calls.stack(), *unlogged, *words);
+    let repeated = extra.get(Cost::Instructions);
+    while let Some(transfer) = Transfer::read(&mut { rest })
+        && let now = extra + Costs::of(0, [transfer.total])
+        && let Some(entered) = stack.transfer(now, transfer.total.wrapping_add(repeated), transfer)
+    {
+        extra = extra + Costs::of(Cost::Calls as usize, [entered]);
+        rest = &rest[Transfer::WORDS..];
+    }
+    (*words, *unlogged) = (rest, extra);
+    rest
 }

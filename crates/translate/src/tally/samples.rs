@@ -47,16 +47,17 @@ impl Samples {
         &self.nodes[..=self.last % MAX_NODES]
     }
 
+    /// The instruction count after which the next sample is due.
     #[inline(always)]
-    pub fn is_due(&self, instructions: u64) -> bool {
-        instructions > self.due
+    pub fn due(&self) -> u64 {
+        self.due
     }
 
     /// Gives `stack` the samples that have fallen due.
     #[cold]
     pub fn take<const P: usize>(&mut self, instructions: u64, stack: &mut [Frame<P>], index: &mut Index) {
         let node = self.node_of(stack, index);
-        while self.is_due(instructions) {
+        while instructions > self.due {
             self.credit(node, self.due);
             let gap = SHORTEST_GAP.max(self.due / GAP_DIVISOR);
             self.due = self.due.saturating_add(gap / 2 + ((self.due + 1).wrapping_mul(SCATTER) >> 16) % gap);

@@ -4,7 +4,8 @@ use std::io;
 
 use super::books::{Books, InlineBooks, Miss, TracedBooks};
 use super::calls::{CallBooks, Calls};
-use super::{Node, books_bytes, settle_inline};
+use super::costs::Costs;
+use super::{Cost, Node, books_bytes, settle_inline};
 use crate::board::{Board, Slot};
 use crate::sys;
 
@@ -41,8 +42,8 @@ macro_rules! with_call_books {
 }
 
 impl Snapshot {
-    /// Reads the slot of a thread.
-    pub fn new(board: &Board, slot: Slot) -> io::Result<Self> {
+    /// Reads the slot of a thread. `lengths` has the instructions that each counter of its program stands for.
+    pub fn new(board: &Board, slot: Slot, lengths: impl Iterator<Item = u64>) -> io::Result<Self> {
         let (bytes, traced) = (books_bytes(&board.settings), board.settings.is_traced());
         // SAFETY: the mapping is new and private, and any bytes are valid books of the layout in use.
         unsafe {
@@ -55,7 +56,14 @@ impl Snapshot {
                 if books.events.draining != 0 {
                     books.events.clear();
                 }
-                finish(calls, |calls| settle_inline(books, calls));
+                finish(calls, |calls| {
+                    settle_inline(books, calls);
+                    // The running total of a thread that was killed, or still runs, is in a register.
+                    let runs = lengths.zip(&books.counters);
+                    let total =
+                        runs.fold(0u64, |sum, (length, &count)| sum.wrapping_add(length.wrapping_mul(count)));
+                    *calls.now() = Costs::of(0, [total, calls.now().get(Cost::Calls)]);
+                });
             }
             Ok(Self { start, bytes, traced })
         }

@@ -72,7 +72,7 @@ fn take_in(
     model: &mut impl Model,
 ) {
     loop {
-        let is_counting = calls.is_counting();
+        let is_counting = calls.stack().is_counting();
         let work = match is_counting {
             true => take_in_blocks::<true>(&mut words, shapes, counters, model),
             false => take_in_blocks::<false>(&mut words, shapes, counters, model),

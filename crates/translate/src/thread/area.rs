@@ -5,20 +5,17 @@
 //!                                                 ▲ gs
 //! ```
 
-use std::ops::Range;
-
-use super::context::{Context, Cpu, Exit, offsets};
+use super::context::{Context, Cpu, Exit, KEPT, offsets};
 use super::switch;
-use crate::board::{Board, Slot};
+use crate::board::{Board, Settings, Slot};
 use crate::signal::Mailbox;
 use crate::sys::{self, Answer, PAGE, READ_WRITE};
 use crate::tally::books_bytes;
-use crate::translator::Spills;
+use crate::translator::{Spills, Translator};
 
 /// Demangling for `--within` recurses as deeply as templates nest.
 const STACK_BYTES: u64 = 8 << 20;
 const SIGNAL_STACK_BYTES: u64 = 64 << 10;
-const CONTEXT: u64 = PAGE + STACK_BYTES + SIGNAL_STACK_BYTES + PAGE;
 
 pub struct Area {
     start: u64,
@@ -26,15 +23,28 @@ pub struct Area {
 }
 
 impl Area {
-    /// An area whose books are `slot`, for a thread that starts with these registers and runs `code`.
-    pub fn new(board: &Board, slot: Slot, cpu: &Cpu, code: Range<u64>) -> Answer<Self> {
-        let bytes = CONTEXT + offsets::BOOKS as u64 + books_bytes(&board.settings);
-        let area = Self { start: sys::reserve(slot.hint(), bytes, libc::PROT_NONE)?, bytes };
-        let private = CONTEXT + offsets::BOOKS as u64 - PAGE;
+    /// How far into it the context lies.
+    pub const CONTEXT: u64 = PAGE + STACK_BYTES + SIGNAL_STACK_BYTES + PAGE;
+
+    pub fn bytes(settings: &Settings) -> u64 {
+        Self::CONTEXT + offsets::BOOKS as u64 + books_bytes(settings)
+    }
+
+    /// An area whose books are `slot`, for a thread that starts with these registers.
+    pub fn new(board: &Board, slot: Slot, cpu: &Cpu, translator: &Translator) -> Answer<Self> {
+        let (bytes, code) = (Self::bytes(&board.settings), translator.code());
+        let start = match translator.is_for_one_thread() {
+            true => code.end,
+            false => sys::reserve(slot.hint(), bytes, libc::PROT_NONE)?,
+        };
+        let area = Self { start, bytes };
+        let private = Self::CONTEXT + offsets::BOOKS as u64 - PAGE;
         sys::ask(libc::SYS_mprotect, &[area.start + PAGE, private, READ_WRITE as u64])?;
         let context = Context {
             cpu: *cpu,
             spills: [0; 16],
+            kept: 0,
+            full: area.context() as u64 + offsets::EVENTS as u64,
             exit: 0,
             leave: switch::leave_address(),
             resume: 0,
@@ -63,7 +73,7 @@ impl Area {
     }
 
     pub fn books(&self) -> u64 {
-        self.start + CONTEXT + offsets::BOOKS as u64
+        self.start + Self::CONTEXT + offsets::BOOKS as u64
     }
 
     pub fn stack_top(&self) -> u64 {
@@ -87,17 +97,21 @@ impl Area {
         unsafe { &(*self.context()).mailbox }
     }
 
-    /// Gives borrowed registers their guest values.
-    pub fn give_back(&mut self, spills: Spills) {
+    /// Gives borrowed registers their guest values, and returns the translator's value of [`KEPT`].
+    pub fn give_back(&mut self, spills: Spills) -> u64 {
         // SAFETY: as for `cpu`.
-        let slots = unsafe { (*self.context()).spills };
+        let (slots, stored) = unsafe { ((*self.context()).spills, (*self.context()).kept) };
+        let kept = if spills.has(KEPT) { self.cpu()[KEPT] } else { stored };
         spills.iter().for_each(|register| self.cpu()[register] = slots[register.number()]);
+        kept
     }
 
     /// Runs translated code from `host` until it exits. The calling thread must occupy the area.
-    pub fn run(&mut self, host: u64) -> Exit {
+    pub fn run(&mut self, host: u64, kept: u64) -> Exit {
+        let own = std::mem::replace(&mut self.cpu()[KEPT], kept);
         // SAFETY: translated code changes only the guest's memory and this area, which is borrowed.
         unsafe {
+            (*self.context()).spills[KEPT.number()] = own;
             (*self.context()).resume = host;
             switch::dwell_enter();
             Exit::decode((&raw const (*self.context()).exit).read_volatile())
@@ -111,7 +125,7 @@ impl Area {
     }
 
     fn context(&self) -> *mut Context {
-        (self.start + CONTEXT) as *mut Context
+        (self.start + Self::CONTEXT) as *mut Context
     }
 }
 

@@ -11,6 +11,10 @@ pub const DEFAULT_MXCSR: u32 = 0x1f80;
 /// Interrupts enabled, and the bit that is always set.
 pub const DEFAULT_FLAGS: u64 = 0x202;
 
+/// The register in which translated code keeps the one value that every block changes. Compilers use it least,
+/// and no instruction but `syscall` uses it unnamed.
+pub const KEPT: Register = Register::R11;
+
 /// The vector registers, as `xsave` stores them.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -76,6 +80,10 @@ pub struct Context {
     pub cpu: Cpu,
     /// The guest's values of borrowed registers.
     pub spills: [u64; 16],
+    /// The translator's value of [`KEPT`], while the guest has that register.
+    pub kept: u64,
+    /// The address from which on the event buffer is full.
+    pub full: u64,
     /// Why translated code has exited, as an encoded [`Exit`].
     pub exit: u32,
     /// Where translated code goes to exit.
@@ -144,7 +152,8 @@ pub mod offsets {
     pub const FS: i64 = offset_of!(Context, cpu.fs) as i64;
     pub const LEAVE: i64 = offset_of!(Context, leave) as i64;
     pub const BOOKS: i64 = size_of::<Context>().next_multiple_of(PAGE as usize) as i64;
-    pub const TOTALS: i64 = BOOKS + offset_of!(Books, totals) as i64;
+    pub const KEPT: i64 = offset_of!(Context, kept) as i64;
+    pub const FULL: i64 = offset_of!(Context, full) as i64;
     pub const CURSOR: i64 = BOOKS + offset_of!(Books, events.cursor) as i64;
     pub const EVENTS: i64 = BOOKS + (offset_of!(Books, events) + Buffer::ORIGIN) as i64;
 

@@ -9,7 +9,7 @@ use std::ffi::CString;
 use iced_x86::Register::{RAX, RCX};
 
 pub use self::area::Area;
-pub use self::context::{Context, Cpu, Exit, Reason, Vectors, offsets};
+pub use self::context::{Context, Cpu, Exit, KEPT, Reason, Vectors, offsets};
 pub use self::switch::leave_address;
 use crate::board::Slot;
 use crate::cpuid;
@@ -17,7 +17,7 @@ use crate::process::{OrStop, Process, lock};
 use crate::signal::Signals;
 use crate::sys::{self, Answer};
 use crate::tally::{Frames, Tally};
-use crate::translator::{NoCode, Progress, Translator};
+use crate::translator::{NoCode, Progress, Spills, Translator};
 
 /// Where a thread goes on.
 pub enum Next {
@@ -52,7 +52,7 @@ impl Thread {
         frames: &Frames,
     ) -> Answer<Box<Self>> {
         let (slot, translator) = (process.board.claim(), lock(&process.translator));
-        let area = Area::new(process.board, slot, cpu, translator.code())?;
+        let area = Area::new(process.board, slot, cpu, &translator)?;
         // SAFETY: the books are new, and last as long as the area.
         let mut tally = unsafe { Tally::new(area.books(), process.board, translator.shapes()) };
         tally.inherit(frames);
@@ -121,7 +121,7 @@ impl Thread {
         loop {
             next = match next {
                 Next::Host(host) => {
-                    let exit = self.area.run(host);
+                    let exit = self.area.run(host, self.tally.kept());
                     self.dispatch(exit)
                 }
                 Next::Guest(pc) => {
@@ -137,6 +137,9 @@ impl Thread {
     fn dispatch(&mut self, Exit { reason, detail }: Exit) -> Next {
         let (process, resume) = (self.process, self.code_start + u64::from(detail));
         let translator = || lock(&process.translator);
+        if reason != Reason::Fault {
+            self.tally.keep(self.area.give_back(Spills::of([KEPT])));
+        }
         match reason {
             Reason::Link => {
                 let entry = translator().follow(detail);
@@ -170,8 +173,9 @@ impl Thread {
                 Next::Guest(self.raise_breakpoint(pc))
             }
             Reason::Fault => {
-                let mark = translator().recover(self.area.mailbox().fault_address(), &mut self.tally);
-                self.area.give_back(mark.spills);
+                let mark = translator().mark_at(self.area.mailbox().fault_address());
+                self.tally.keep(self.area.give_back(mark.spills));
+                translator().recover(mark, &mut self.tally);
                 if let Progress::Repeating = mark.progress {
                     self.tally.books.events.complete_repeat(self.area.cpu()[RCX]);
                     self.tally.settle();

@@ -1,13 +1,14 @@
-//! Named helpers for the few instructions that the translator adds. Only `add` and `increment` change flags.
+//! Named helpers for the few instructions that the translator adds. Only `increment` and `compare` change flags.
 //!
 //! The guest owns every register and its red zone. A register is therefore *borrowed*: its value goes to a
-//! slot in the thread's context, and the assembler keeps track of which are out.
+//! slot in the thread's context, and the assembler keeps track of which are out. One register, [`KEPT`], is
+//! borrowed for good, and *lent* back within the blocks that use it.
 
 use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Register};
 
 use super::cache::Patch;
 use crate::process::OrStop;
-use crate::thread::{Exit, Reason, offsets};
+use crate::thread::{Exit, KEPT, Reason, offsets};
 
 /// The processor fetches at least this many aligned bytes at once.
 const FETCH_BYTES: u64 = 16;
@@ -40,7 +41,7 @@ impl Spills {
 
     /// The registers that are not in the set and can be borrowed.
     pub fn others(self) -> impl DoubleEndedIterator<Item = Register> {
-        Self(!self.with(Self::of([Register::RSP])).0).iter()
+        Self(!self.with(Self::of([Register::RSP, KEPT])).0).iter()
     }
 }
 
@@ -73,12 +74,23 @@ pub fn at(base: Register, offset: i64) -> MemoryOperand {
 #[must_use]
 pub struct Forward(usize);
 
+/// What all code in the cache has in common.
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub cache_start: u64,
+    /// The first thread's context, as long as there is no second thread.
+    pub sole_context: Option<u64>,
+    /// Every block is logged.
+    pub traced: bool,
+}
+
 pub struct Assembler {
-    cache_start: u64,
+    pub target: Target,
     origin: u64,
     bytes: Vec<u8>,
     encoder: Encoder,
     borrowed: Spills,
+    is_lent: bool,
     /// The checks for a full buffer that still need their exit, each with the place to resume at.
     overflows: Vec<(Forward, u64)>,
     /// The direct jumps so far, each with its guest target.
@@ -86,9 +98,9 @@ pub struct Assembler {
 }
 
 impl Assembler {
-    pub fn new(cache_start: u64, origin: u64) -> Self {
-        let (bytes, borrowed, overflows, links) = Default::default();
-        Self { cache_start, origin, bytes, encoder: Encoder::new(64), borrowed, overflows, links }
+    pub fn new(target: Target, origin: u64) -> Self {
+        let (bytes, borrowed, is_lent, overflows, links) = Default::default();
+        Self { target, origin, bytes, encoder: Encoder::new(64), borrowed, is_lent, overflows, links }
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -106,17 +118,31 @@ impl Assembler {
     pub fn encode(&mut self, instruction: Result<Instruction, IcedError>) {
         let here = self.here();
         self.encoder.set_buffer(std::mem::take(&mut self.bytes));
+        let instruction = instruction.map(|instruction| self.without_segment(instruction));
         instruction
             .and_then(|instruction| self.encoder.encode(&instruction, here))
             .or_stop("encode an instruction");
         self.bytes = self.encoder.take_buffer();
     }
+
+    /// Recent processors pass a value from a store to a load at once, but take seven cycles through `gs`.
+    fn without_segment(&self, mut instruction: Instruction) -> Instruction {
+        if let Some(context) = self.target.sole_context
+            && (instruction.segment_prefix(), instruction.memory_base()) == (Register::GS, Register::None)
+        {
+            instruction.set_segment_prefix(Register::None);
+            instruction.set_memory_base(Register::RIP);
+            instruction.set_memory_displacement64(context.wrapping_add(instruction.memory_displacement64()));
+        }
+        instruction
+    }
 }
 
 /// Registers.
 impl Assembler {
+    /// The registers whose guest values are in their slots.
     pub fn borrowed(&self) -> Spills {
-        self.borrowed
+        self.borrowed.with(Spills::of((!self.is_lent).then_some(KEPT)))
     }
 
     /// Notes that the code which jumps here has borrowed these.
@@ -146,6 +172,22 @@ impl Assembler {
     pub fn give_all_back(&mut self) {
         self.borrowed.iter().for_each(|register| self.give_back(register));
     }
+
+    /// Gives [`KEPT`] its guest value.
+    pub fn lend(&mut self) {
+        if !std::mem::replace(&mut self.is_lent, true) {
+            self.store(context(offsets::KEPT), KEPT);
+            self.load(KEPT, context(offsets::spill(KEPT)));
+        }
+    }
+
+    /// Takes it back, as every block must before it ends.
+    pub fn reclaim(&mut self) {
+        if std::mem::take(&mut self.is_lent) {
+            self.store(context(offsets::spill(KEPT)), KEPT);
+            self.load(KEPT, context(offsets::KEPT));
+        }
+    }
 }
 
 /// Data.
@@ -154,8 +196,8 @@ impl Assembler {
         self.encode(Instruction::with2(Code::Mov_r64_rm64, register, from));
     }
 
-    pub fn load_byte(&mut self, register: Register, from: MemoryOperand) {
-        self.encode(Instruction::with2(Code::Movzx_r64_rm8, register, from));
+    pub fn assign(&mut self, register: Register, from: Register) {
+        self.encode(Instruction::with2(Code::Mov_r64_rm64, register, from));
     }
 
     pub fn load_address(&mut self, register: Register, of: MemoryOperand) {
@@ -185,8 +227,8 @@ impl Assembler {
         self.encode(Instruction::with1(Code::Inc_rm64, cell));
     }
 
-    pub fn add(&mut self, cell: MemoryOperand, amount: i8) {
-        self.encode(Instruction::with2(Code::Add_rm64_imm8, cell, i32::from(amount)));
+    pub fn compare(&mut self, register: Register, cell: MemoryOperand) {
+        self.encode(Instruction::with2(Code::Cmp_r64_rm64, register, cell));
     }
 }
 
@@ -256,7 +298,7 @@ impl Assembler {
         self.exit(Exit { reason, detail: 0 });
         let after = self.here();
         self.bytes.truncate(start);
-        self.exit(Exit { reason, detail: (after - self.cache_start) as u32 });
+        self.exit(Exit { reason, detail: (after - self.target.cache_start) as u32 });
     }
 
     /// Exits to Rust and resumes here if `rcx` is 0. An unconditional jump must follow soon.
@@ -268,7 +310,7 @@ impl Assembler {
     fn add_overflow_exits(&mut self) {
         for (jump, resume) in std::mem::take(&mut self.overflows) {
             self.land(jump);
-            self.exit(Exit { reason: Reason::Full, detail: (resume - self.cache_start) as u32 });
+            self.exit(Exit { reason: Reason::Full, detail: (resume - self.target.cache_start) as u32 });
         }
     }
 }

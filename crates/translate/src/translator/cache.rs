@@ -3,10 +3,11 @@
 use std::arch::asm;
 use std::ops::Range;
 
-use super::assembler::Assembler;
+use super::assembler::{Assembler, Target};
+use crate::board::Settings;
 use crate::process::{OrStop, stop};
 use crate::sys::{self, READ_WRITE};
-use crate::thread::Exit;
+use crate::thread::{Area, Exit};
 
 /// As much as the detail of an [`Exit`] can address.
 const BYTES: u64 = 1 << Exit::DETAIL_BITS;
@@ -19,31 +20,36 @@ const SMALL_BYTES: u64 = 1 << 20;
 pub struct Patch(pub u64);
 
 pub struct Cache {
-    start: u64,
+    pub target: Target,
     free_stubs: Range<u64>,
     free_code: Range<u64>,
 }
 
 impl Cache {
     /// The kernel puts the guest's libraries right below, where the code can reach their data directly.
-    pub fn new() -> Self {
-        let start = sys::reserve(0, BYTES, READ_WRITE | libc::PROT_EXEC).or_stop("map memory for its code");
+    /// The first thread's area goes right above, for the same reason.
+    pub fn new(settings: &Settings) -> Self {
+        let start = sys::reserve(0, BYTES + Area::bytes(settings), libc::PROT_NONE).or_stop("reserve memory");
+        sys::ask(libc::SYS_mprotect, &[start, BYTES, (READ_WRITE | libc::PROT_EXEC) as u64])
+            .or_stop("map memory for its code");
         let stubs = start + BYTES - STUB_BYTES;
         // Small programs are spared the clearing of huge pages, and large ones most misses in the TLB.
         _ = sys::ask(
             libc::SYS_madvise,
             &[start + SMALL_BYTES, stubs - start - SMALL_BYTES, libc::MADV_HUGEPAGE as u64],
         );
-        Self { start, free_code: start..stubs, free_stubs: stubs..start + BYTES }
+        let sole_context = Some(start + BYTES + Area::CONTEXT);
+        let target = Target { cache_start: start, sole_context, traced: settings.is_traced() };
+        Self { target, free_code: start..stubs, free_stubs: stubs..start + BYTES }
     }
 
     pub fn addresses(&self) -> Range<u64> {
-        self.start..self.start + BYTES
+        self.target.cache_start..self.target.cache_start + BYTES
     }
 
     /// Starts the code that will be [added](Self::add) next.
     pub fn assembler(&self) -> Assembler {
-        Assembler::new(self.start, self.free_code.start)
+        Assembler::new(self.target, self.free_code.start)
     }
 
     /// Copies code in, and returns its address.
@@ -53,7 +59,7 @@ impl Cache {
 
     /// Adds code that only exits to Rust.
     pub fn add_stub(&mut self, exit: Exit) -> u64 {
-        let mut code = Assembler::new(self.start, self.free_stubs.start);
+        let mut code = Assembler::new(self.target, self.free_stubs.start);
         code.exit(exit);
         append(&mut self.free_stubs, &code)
     }

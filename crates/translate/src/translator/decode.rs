@@ -160,6 +160,12 @@ impl Decoder {
     }
 }
 
+/// The general registers in an instruction's operands.
+pub fn named_registers(instruction: &Instruction) -> Spills {
+    let operands = (0..instruction.op_count()).map(|operand| instruction.op_register(operand));
+    Spills::of(operands.chain([instruction.memory_base(), instruction.memory_index()]))
+}
+
 /// The register of an access whose address is only that and a displacement.
 pub fn plain_base(used: &UsedMemory) -> Option<Register> {
     Some(used.base())

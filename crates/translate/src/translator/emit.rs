@@ -6,16 +6,16 @@
 use iced_x86::Register::{self, RAX, RCX, RSP};
 use iced_x86::{Code, Instruction, Mnemonic, OpKind};
 
-use super::assembler::{Assembler, Spills, at, memory};
+use super::assembler::{Assembler, at, memory};
 use super::cache::Patch;
-use super::decode::{Block, Flow, Plan, ignores_flags};
+use super::decode::{Block, Flow, Plan, ignores_flags, named_registers};
 use super::indirect::Transfer;
 use super::instrument::overwrites_flags;
 use super::{Link, Mark, Progress, Trace, Translator};
 use crate::board::{self, Counter, Ending};
 use crate::tally::Entry;
 use crate::tally::events::Kind;
-use crate::thread::{Exit, Reason};
+use crate::thread::{Exit, KEPT, Reason};
 
 /// How far from the code an operand may lie and still be addressed relative to it.
 const REACH: u64 = i32::MAX as u64 - 4096;
@@ -24,7 +24,6 @@ struct Emitter<'t> {
     translator: &'t mut Translator,
     plan: &'t Plan,
     code: Assembler,
-    traced: bool,
     /// Where a fault in the code being written would leave the guest.
     position: (u64, Progress),
     /// Branches that enter another function, and so have an event to log when taken.
@@ -34,14 +33,13 @@ struct Emitter<'t> {
 impl Translator {
     /// Adds a trace to the cache. It returns that, and its direct jumps, which are still to be connected.
     pub(super) fn emit(&mut self, plan: &Plan) -> (Trace, Vec<(Patch, u64)>) {
-        let (code, traced, position) =
-            (self.cache.assembler(), self.traced, (plan.source.start, Progress::Between));
-        let mut emitter = Emitter { translator: self, plan, code, traced, position, tail_calls: Vec::new() };
+        let (code, position) = (self.cache.assembler(), (plan.source.start, Progress::Between));
+        let mut emitter = Emitter { translator: self, plan, code, position, tail_calls: Vec::new() };
         let (entry, after_poll) = emitter.prologue();
         plan.blocks.iter().fold(None, |follows, block| Some(emitter.block(block, follows)));
         for (patch, entry, target) in std::mem::take(&mut emitter.tail_calls) {
             emitter.code.land_far(patch);
-            emitter.code.log_transfer(traced, Kind::Jump, Some(entry), 0);
+            emitter.code.log_transfer(Kind::Jump, Some(entry));
             emitter.code.link(target);
         }
         let code = emitter.code;
@@ -54,12 +52,13 @@ impl Translator {
 impl Emitter<'_> {
     /// Returns the entries with and without the poll for signals.
     fn prologue(&mut self) -> (u64, u64) {
-        let full = self.traced.then(|| self.code.exit_when_full());
+        let keeps_flags = self.code.target.traced.then(|| !ignores_flags(&self.plan.source));
+        let full = keeps_flags.map(|keeping| (self.code.exit_when_full(keeping), keeping));
         let entry = self.code.here();
         self.mark();
         self.code.poll();
         let after_poll = self.code.here();
-        full.into_iter().for_each(|exit| self.code.make_room(exit));
+        full.into_iter().for_each(|(exit, keeping_flags)| self.code.make_room(exit, keeping_flags));
         if self.plan.source.mutable {
             let start = self.plan.source.start;
             let stale = self.exit_at(Reason::Stale, start);
@@ -80,7 +79,7 @@ impl Emitter<'_> {
         }
         let counter = self.translator.registry.block(Counter::Block, definition, block.start);
         let copied = block.instructions.len() - usize::from(block.flow != Flow::Plain);
-        match self.traced {
+        match self.code.target.traced {
             true => self.logged_body(block, copied, counter),
             false => self.counted_body(block, copied, counter),
         }
@@ -114,11 +113,12 @@ impl Emitter<'_> {
 
     /// Copies the first instructions of a block, and counts it where the flags are free, or else at its end.
     fn counted_body(&mut self, block: &Block, copied: usize, counter: u32) {
-        let (body, length) = (&block.instructions[..copied], block.instructions.len());
+        let body = &block.instructions[..copied];
+        self.code.add_to_total(block.instructions.len());
         let free = body.iter().rposition(overwrites_flags);
         for (index, instruction) in body.iter().enumerate() {
             if free == Some(index) {
-                self.code.count(counter, length);
+                self.code.count(counter);
             }
             let counted = free.is_some_and(|free| free <= index);
             self.position =
@@ -127,9 +127,10 @@ impl Emitter<'_> {
         }
         match free {
             Some(_) => {}
-            None if self.leaves_flags_unused(block) => self.code.count(counter, length),
-            None => self.code.count_keeping_flags(counter, length),
+            None if self.leaves_flags_unused(block) => self.code.count(counter),
+            None => self.code.count_keeping_flags(counter),
         }
+        self.code.reclaim();
     }
 
     /// Whether the code that the block goes on to, in the same binary, has no use for the flags.
@@ -150,10 +151,14 @@ impl Emitter<'_> {
     /// Copies the first instructions of a block, and logs it with its addresses.
     fn logged_body(&mut self, block: &Block, copied: usize, counter: u32) {
         let mut unused = block.registers.others().rev();
-        let registers = [(); 2].map(|()| unused.next().expect("a block leaves two registers unused"));
-        let (cursor, accesses) =
-            (registers[0], if block.flow == Flow::Repeat { &[] } else { &block.accesses[..] });
-        self.code.begin_event(cursor);
+        let [scratch, spare] = [(); 2].map(|()| unused.next().expect("a block leaves two registers unused"));
+        let accesses = if block.flow == Flow::Repeat { &[] } else { &block.accesses[..] };
+        let registers = [if block.registers.has(KEPT) { spare } else { KEPT }, scratch];
+        if block.registers.has(KEPT) {
+            self.code.borrow(spare);
+            self.code.assign(spare, KEPT);
+            self.code.lend();
+        }
         for (index, instruction) in block.instructions.iter().enumerate() {
             for (slot, (_, used)) in
                 accesses.iter().enumerate().filter(|(_, it)| usize::from(it.0.instruction) == index)
@@ -168,8 +173,9 @@ impl Emitter<'_> {
                 self.copy(instruction);
             }
         }
-        self.code.tag_event(cursor, Kind::Block, counter);
-        self.code.end_event(cursor, 1 + accesses.len());
+        self.code.reclaim();
+        self.code.tag_event(KEPT, Kind::Block, counter);
+        self.code.end_event(KEPT, 1 + accesses.len());
         self.code.give_all_back();
     }
 }
@@ -188,6 +194,9 @@ impl Emitter<'_> {
     }
 
     fn copy(&mut self, instruction: &Instruction) {
+        if named_registers(instruction).has(KEPT) {
+            self.code.lend();
+        }
         if instruction.is_ip_rel_memory_operand() {
             return self.relocate(*instruction);
         }
@@ -218,17 +227,13 @@ impl Emitter<'_> {
 
     /// Loads the target of an indirect jump or call into `rax`.
     fn load_target(&mut self, transfer: &Instruction) {
-        let operands = Spills::of([transfer.op0_register(), transfer.memory_base(), transfer.memory_index()]);
-        operands.iter().for_each(|register| self.code.reload(register));
+        for register in named_registers(transfer).iter() {
+            if register == KEPT { self.code.lend() } else { self.code.reload(register) }
+        }
         self.code.borrow(RAX);
-        self.code.borrow(RCX);
         let mut from = match transfer.op0_kind() {
             OpKind::Register => {
-                return self.code.encode(Instruction::with2(
-                    Code::Mov_r64_rm64,
-                    RAX,
-                    transfer.op0_register(),
-                ));
+                return self.code.assign(RAX, transfer.op0_register());
             }
             _ if transfer.is_ip_rel_memory_operand() => {
                 self.code.set(RAX, transfer.memory_displacement64());
@@ -247,6 +252,10 @@ impl Emitter<'_> {
     }
 
     fn push_return_address(&mut self, call: &Instruction) {
+        if let Ok(small) = i32::try_from(call.next_ip()) {
+            self.mark();
+            return self.code.encode(Instruction::with1(Code::Pushq_imm32, small));
+        }
         self.code.borrow(RCX);
         self.code.set(RCX, call.next_ip());
         self.mark();
@@ -264,7 +273,7 @@ impl Emitter<'_> {
 /// Ends of blocks.
 impl Emitter<'_> {
     fn ending(&mut self, block: &Block, last: &Instruction) {
-        // Transfers that log an event go on using `rax`.
+        // Transfers that log an event go on using `rcx`.
         if !matches!(
             block.flow,
             Flow::Jump | Flow::Call | Flow::IndirectJump | Flow::IndirectCall | Flow::Return
@@ -278,7 +287,10 @@ impl Emitter<'_> {
             Flow::IndirectJump => return self.jump_indirectly(last),
             Flow::IndirectCall => return self.call_indirectly(last),
             Flow::Return => return self.return_(last),
-            Flow::Plain | Flow::Halt => self.copy(last),
+            Flow::Plain | Flow::Halt => {
+                self.copy(last);
+                self.code.reclaim();
+            }
             Flow::Repeat => self.repeat(block, last),
             Flow::Cpuid => self.code.call_out(Reason::Cpuid),
             Flow::Syscall => {
@@ -322,7 +334,7 @@ impl Emitter<'_> {
 
     fn jump(&mut self, jump: &Instruction) {
         if let Some(entry) = self.arc(jump) {
-            self.code.log_transfer(self.traced, Kind::Jump, Some(entry), 0);
+            self.code.log_transfer(Kind::Jump, Some(entry));
         }
         self.code.link(jump.near_branch64());
     }
@@ -332,7 +344,7 @@ impl Emitter<'_> {
         // A call of the next instruction only fetches its address.
         if call.near_branch64() != call.next_ip() {
             let entry = self.arc(call);
-            self.code.log_transfer(self.traced, Kind::Call, entry, 0);
+            self.code.log_transfer(Kind::Call, entry);
         }
         self.code.link(call.near_branch64());
     }
@@ -346,7 +358,7 @@ impl Emitter<'_> {
     fn jump_indirectly(&mut self, jump: &Instruction) {
         // `longjmp`, exceptions and coroutines set the stack pointer and then jump, in place of a return.
         if self.plan.blocks.iter().flat_map(|block| &block.instructions).any(sets_stack_pointer) {
-            self.code.log_transfer(self.traced, Kind::Return, None, -8);
+            self.code.log_unwinding();
         }
         self.load_target(jump);
         self.translator.look_up(&mut self.code, Transfer::Jump, jump);
@@ -357,8 +369,7 @@ impl Emitter<'_> {
         self.code.borrow(RAX);
         self.mark();
         self.code.load(RAX, at(RSP, 0));
-        self.code.log_transfer(self.traced, Kind::Return, None, 0);
-        self.code.load(RAX, at(RSP, 0));
+        self.code.log_transfer(Kind::Return, None);
         self.code.load_address(RSP, at(RSP, instruction.stack_pointer_increment().into()));
         self.translator.look_up(&mut self.code, Transfer::Return, instruction);
     }

@@ -22,7 +22,7 @@ use crate::board::Place;
 use crate::process::{OrStop, stop};
 use crate::sys::{self, READ_WRITE};
 use crate::tally::events::Kind;
-use crate::thread::{self, Exit, Reason, offsets};
+use crate::thread::{self, Exit, KEPT, Reason, offsets};
 
 const SPREAD: usize = 1 << u16::BITS;
 const MAX_SITES: usize = 1 << 21;
@@ -102,6 +102,8 @@ impl Translator {
                 self.lookup.number(instruction.ip(), Site { transfer, first_byte, last_byte })
             }
         };
+        code.reclaim();
+        code.borrow(RCX);
         code.prepare_exit(Exit { reason: Reason::Indirect, detail: site });
         code.encode(Instruction::with2(Code::Movzx_r32_rm16, Register::ECX, Register::AX));
         code.jump_through(memory(
@@ -145,19 +147,18 @@ impl Translator {
             (self.lookup.sites[site as usize].as_ref(), self.regions.spot(target, &mut self.registry));
         if let Some(site) = site.filter(|site| site.transfer == Transfer::Jump && !site.last_byte.is_stub()) {
             let counter = self.registry.edge(site.first_byte, target.place);
-            if self.traced {
-                code.begin_event(RCX);
-                code.tag_event(RCX, Kind::Edge, counter);
-                code.end_event(RCX, 1);
+            if code.target.traced {
+                code.tag_event(KEPT, Kind::Edge, counter);
+                code.end_event(KEPT, 1);
             } else {
-                code.count_keeping_flags(counter, 0);
+                code.count_keeping_flags(counter);
             }
         }
         let (is_call, from) =
             (site.is_some_and(|site| site.transfer == Transfer::Call), site.map(|site| &site.last_byte));
         if is_call || target.is_entered_from(from) {
             let entry = self.registry.entry(from, &target);
-            code.log_transfer(self.traced, if is_call { Kind::Call } else { Kind::Jump }, Some(entry), 0);
+            code.log_transfer(if is_call { Kind::Call } else { Kind::Jump }, Some(entry));
         }
     }
 }

@@ -7,13 +7,11 @@ use iced_x86::{Code, Instruction, MemoryOperand, Mnemonic, UsedMemory};
 
 use super::assembler::{Assembler, Spills, at, context, context_at, memory};
 use super::decode::plain_base;
+use crate::tally::Entry;
 use crate::tally::events::{Kind, Repeat, Transfer};
-use crate::tally::{Entry, TOTAL_LANES};
-use crate::thread::{Exit, Reason, offsets};
+use crate::thread::{Exit, KEPT, Reason, offsets};
 
 const WORD: i64 = 8;
-/// This byte of the cursor is 0 only once the buffer is full.
-const CURSOR_SIGN: i64 = offsets::CURSOR + 3;
 /// The forms of `crc32`, by the bytes that they take in.
 const CHECKSUM_STEPS: [(usize, Code, Register); 4] = [
     (8, Code::Crc32_r64_rm64, RCX),
@@ -45,98 +43,104 @@ pub fn overwrites_flags(instruction: &Instruction) -> bool {
     )
 }
 
-/// Word `index` of the event that is being written at `cursor`.
-fn event_word(cursor: Register, index: usize) -> MemoryOperand {
-    context_at(cursor, offsets::EVENTS + WORD * index as i64)
-}
-
-fn total_lane(counter: u32) -> MemoryOperand {
-    context(offsets::TOTALS + WORD * i64::from(counter % TOTAL_LANES as u32))
-}
-
-/// Inline counting.
+/// Inline counting. [`KEPT`] holds the running total.
 impl Assembler {
-    /// Counts a run of a block, at the cost of the flags.
-    pub fn count(&mut self, counter: u32, instructions: usize) {
-        self.increment(context(offsets::counter(counter)));
-        self.add(total_lane(counter), instructions as i8);
-    }
-
-    /// Counts a run of a block, at the cost of `rax`.
-    pub fn count_keeping_flags(&mut self, counter: u32, instructions: usize) {
-        self.borrow(RAX);
-        let sums = [(context(offsets::counter(counter)), 1), (total_lane(counter), instructions as i64)];
-        for (cell, amount) in sums.into_iter().filter(|&(_, amount)| amount > 0) {
-            self.load(RAX, cell);
-            self.load_address(RAX, at(RAX, amount));
-            self.store(cell, RAX);
+    pub fn add_to_total(&mut self, instructions: usize) {
+        if instructions > 0 {
+            self.load_address(KEPT, at(KEPT, instructions as i64));
         }
     }
+
+    /// Adds 1 to a counter, at the cost of the flags.
+    pub fn count(&mut self, counter: u32) {
+        self.increment(context(offsets::counter(counter)));
+    }
+
+    /// Adds 1 to a counter, at the cost of `rcx`.
+    pub fn count_keeping_flags(&mut self, counter: u32) {
+        self.borrow(RCX);
+        self.load(RCX, context(offsets::counter(counter)));
+        self.load_address(RCX, at(RCX, 1));
+        self.store(context(offsets::counter(counter)), RCX);
+    }
 }
 
-/// Events.
+/// Events. If every block is one, [`KEPT`] holds the address of the next. Else its offset is in memory.
 impl Assembler {
-    /// Borrows `cursor`, and points it at the next event.
-    pub fn begin_event(&mut self, cursor: Register) {
-        self.borrow(cursor);
-        self.load(cursor, context(offsets::CURSOR));
+    /// Returns the register that leads to the next event, which is `spare` unless all blocks are logged.
+    pub fn begin_event(&mut self, spare: Register) -> Register {
+        self.reclaim();
+        if self.target.traced {
+            return KEPT;
+        }
+        self.borrow(spare);
+        self.load(spare, context(offsets::CURSOR));
+        spare
+    }
+
+    /// The place `offset` bytes into the event that is being written at `cursor`.
+    fn in_event(&self, cursor: Register, offset: i64) -> MemoryOperand {
+        if self.target.traced { at(cursor, offset) } else { context_at(cursor, offsets::EVENTS + offset) }
+    }
+
+    fn log_word(&mut self, cursor: Register, index: usize, value: Register) {
+        self.store(self.in_event(cursor, WORD * index as i64), value);
     }
 
     pub fn tag_event(&mut self, cursor: Register, kind: Kind, number: u32) {
-        self.store_half(event_word(cursor, 0), kind.tag(number));
+        self.store_half(self.in_event(cursor, 0), kind.tag(number));
     }
 
     pub fn end_event(&mut self, cursor: Register, words: usize) {
         self.load_address(cursor, at(cursor, WORD * words as i64));
-        self.store(context(offsets::CURSOR), cursor);
+        if !self.target.traced {
+            self.store(context(offsets::CURSOR), cursor);
+        }
     }
 
     /// Logs the address of the access with this index in its block, by way of `scratch`.
     pub fn log_address(&mut self, [cursor, scratch]: [Register; 2], index: usize, used: &UsedMemory) {
         if let Some(base) = plain_base(used) {
-            return self.store(event_word(cursor, 1 + index), base);
+            return self.log_word(cursor, 1 + index, base);
         }
         self.borrow(scratch);
-        match (used.base(), used.index()) {
-            (Register::None, Register::None) => self.set(scratch, used.displacement()),
-            (base, index) => {
-                let offset = i64::from(used.displacement() as i32);
-                self.load_address(scratch, memory(base, index, used.scale(), offset));
+        let offset = i64::from(used.displacement() as i32);
+        match (used.segment(), used.base(), used.index()) {
+            (Register::FS, base, index) => {
+                self.load(scratch, context(offsets::FS));
+                self.load_address(scratch, memory(base.full_register(), scratch, 1, offset));
+                self.load_address(scratch, memory(scratch, index.full_register(), used.scale(), 0));
             }
+            (_, Register::None, Register::None) => self.set(scratch, used.displacement()),
+            (_, base, index) => self.load_address(scratch, memory(base, index, used.scale(), offset)),
         }
-        if used.segment() == Register::FS {
-            self.load(cursor, context(offsets::FS));
-            self.load_address(scratch, memory(scratch, cursor, 1, 0));
-            self.begin_event(cursor);
-        }
-        self.store(event_word(cursor, 1 + index), scratch);
+        self.log_word(cursor, 1 + index, scratch);
     }
 
-    /// Logs a call, a tail call or a return whose return address is at `rsp + offset`. It costs `rax` and `rcx`.
-    pub fn log_transfer(&mut self, traced: bool, kind: Kind, entry: Option<Entry>, offset: i64) {
+    /// Logs a call, a tail call or a return whose return address is at `rsp`. It costs `rcx`.
+    pub fn log_transfer(&mut self, kind: Kind, entry: Option<Entry>) {
+        self.log_transfer_at(RSP, kind, entry);
+    }
+
+    /// Logs a jump that has moved the stack pointer as the return which it stands for. It costs `rax` too.
+    pub fn log_unwinding(&mut self) {
         self.borrow(RAX);
-        self.borrow(RCX);
-        if !traced {
-            self.load(RAX, total_lane(0));
-            for lane in 1..TOTAL_LANES as u32 {
-                self.load(RCX, total_lane(lane));
-                self.load_address(RAX, memory(RAX, RCX, 1, 0));
-            }
-        }
-        self.begin_event(RCX);
-        if !traced {
-            self.store(event_word(RCX, 2), RAX);
-        }
-        self.tag_event(RCX, kind, entry.map_or(0, |entry| entry.arc));
+        self.load_address(RAX, at(RSP, -WORD));
+        self.log_transfer_at(RAX, Kind::Return, None);
+    }
+
+    fn log_transfer_at(&mut self, sp: Register, kind: Kind, entry: Option<Entry>) {
+        let cursor = self.begin_event(RCX);
+        self.tag_event(cursor, kind, entry.map_or(0, |entry| entry.arc));
         if let Some(entry) = entry {
-            self.store_half(context_at(RCX, offsets::EVENTS + WORD / 2), entry.function);
+            self.store_half(self.in_event(cursor, WORD / 2), entry.function);
         }
-        if offset != 0 {
-            self.load_address(RAX, at(RSP, offset));
+        self.log_word(cursor, 1, sp);
+        if !self.target.traced {
+            self.log_word(cursor, 2, KEPT);
         }
-        self.store(event_word(RCX, 1), if offset == 0 { RSP } else { RAX });
-        self.end_event(RCX, Transfer::WORDS);
-        if !traced {
+        self.end_event(cursor, Transfer::WORDS);
+        if !self.target.traced {
             // Every event is a whole number of transfers, so the cursor cannot pass 0.
             self.settle_if_rcx_is_zero();
         }
@@ -144,34 +148,50 @@ impl Assembler {
 
     /// Logs the registers before a string instruction.
     pub fn begin_repeat(&mut self, counter: u32) {
-        self.begin_event(RAX);
-        self.tag_event(RAX, Kind::Repeat, counter);
-        (1..).zip([RCX, RSI, RDI]).for_each(|(index, register)| self.store(event_word(RAX, index), register));
+        let cursor = self.begin_event(RAX);
+        self.tag_event(cursor, Kind::Repeat, counter);
+        (1..).zip([RCX, RSI, RDI]).for_each(|(index, register)| self.log_word(cursor, index, register));
         self.give_back(RAX);
     }
 
     pub fn end_repeat(&mut self) {
-        self.begin_event(RAX);
-        self.store(event_word(RAX, Repeat::WORDS - 1), RCX);
-        self.end_event(RAX, Repeat::WORDS);
-        self.borrow(RCX);
-        self.load_byte(RCX, context(CURSOR_SIGN));
-        self.settle_if_rcx_is_zero();
+        let cursor = self.begin_event(RAX);
+        self.log_word(cursor, Repeat::WORDS - 1, RCX);
+        self.end_event(cursor, Repeat::WORDS);
+        if !self.target.traced {
+            self.borrow(RCX);
+            self.assign(RCX, cursor);
+            self.keep_sign_in_rcx();
+            self.settle_if_rcx_is_zero();
+        }
+    }
+
+    /// Leaves 0 in `rcx` unless it held a negative offset into the buffer.
+    fn keep_sign_in_rcx(&mut self) {
+        self.encode(Instruction::with1(Code::Bswap_r32, Register::ECX));
+        self.encode(Instruction::with2(Code::Movzx_r32_rm8, Register::ECX, Register::CL));
     }
 
     /// Writes the exit of [`make_room`](Self::make_room), which must lie just before the trace's entry.
-    pub fn exit_when_full(&mut self) -> u64 {
+    pub fn exit_when_full(&mut self, keeping_flags: bool) -> u64 {
         let start = self.here();
-        self.assume_borrowed(Spills::of([RCX]));
+        self.assume_borrowed(Spills::of(keeping_flags.then_some(RCX)));
         self.give_back(RCX);
         self.call_out(Reason::Full);
         start
     }
 
     /// Has a full buffer settled, at the start of a trace that logs its blocks.
-    pub fn make_room(&mut self, exit: u64) {
+    pub fn make_room(&mut self, exit: u64, keeping_flags: bool) {
+        if !keeping_flags {
+            self.compare(KEPT, context(offsets::FULL));
+            return self.encode(Instruction::with_branch(Code::Jae_rel8_64, exit));
+        }
         self.borrow(RCX);
-        self.load_byte(RCX, context(CURSOR_SIGN));
+        self.load(RCX, context(offsets::FULL));
+        self.encode(Instruction::with1(Code::Not_rm64, RCX));
+        self.load_address(RCX, memory(RCX, KEPT, 1, 1));
+        self.keep_sign_in_rcx();
         self.encode(Instruction::with_branch(Code::Jrcxz_rel8_64, exit));
         self.give_back(RCX);
     }
@@ -205,11 +225,11 @@ impl Assembler {
             Register::ECX,
             at(RCX, expected.wrapping_neg().cast_signed().into()),
         ));
-        let (same, borrowed) = (self.if_rcx_is_zero(), self.borrowed());
+        let same = self.if_rcx_is_zero();
         self.give_all_back();
         self.exit(stale);
         self.land(same);
-        self.assume_borrowed(borrowed);
+        self.assume_borrowed(Spills::of([RAX, RCX]));
         self.give_all_back();
     }
 }

@@ -15,7 +15,8 @@
 //! - A trace is dropped when its memory is unmapped or protected anew. One in writable memory checks its own
 //!   source each time that it is entered. Cache memory is never reused, so other threads may still be in it.
 //!
-//! All threads share the code, and one lock guards all of this module.
+//! All threads share the code, and one lock guards all of this module. Until there is a second thread, the code
+//! reaches the first one's context directly, which is faster than through `gs`.
 
 mod assembler;
 mod cache;
@@ -92,7 +93,6 @@ pub struct Translator {
     registry: Registry,
     decoder: Decoder,
     lookup: Lookup,
-    traced: bool,
     traces: BTreeMap<u64, Trace>,
     links: Vec<Link>,
     /// In order of host address.
@@ -103,12 +103,11 @@ impl Translator {
     pub fn new(board: &'static Board) -> Self {
         let (traces, links, marks) = Default::default();
         Self {
-            cache: Cache::new(),
+            cache: Cache::new(&board.settings),
             regions: Regions::new(),
             registry: Registry::new(board),
             decoder: Decoder::new(&board.settings),
             lookup: Lookup::new(),
-            traced: board.settings.is_traced(),
             traces,
             links,
             marks,
@@ -154,6 +153,19 @@ impl Translator {
         self.links[link as usize].target
     }
 
+    /// Whether the code is still for the first thread alone, whose area must then lie right above it.
+    pub fn is_for_one_thread(&self) -> bool {
+        self.cache.target.sole_context.is_some()
+    }
+
+    /// Drops the code that only the first thread can run, and makes no more of it.
+    pub fn expect_threads(&mut self) {
+        if self.cache.target.sole_context.take().is_some() {
+            self.lookup.forget(&(0..u64::MAX));
+            self.retranslate(0..u64::MAX);
+        }
+    }
+
     /// Drops what was translated from these addresses, whose mapping has changed.
     pub fn forget(&mut self, range: Range<u64>) {
         self.regions.forget(&range);
@@ -175,14 +187,17 @@ impl Translator {
         self.registry.entry(site.as_ref(), &target)
     }
 
-    /// Finds the guest instruction that faulted at `host`, and corrects the count of its block.
-    pub fn recover(&mut self, host: u64, tally: &mut Tally) -> Mark {
-        let mark = self.marks[self.marks.partition_point(|mark| mark.host <= host) - 1];
+    /// The guest's state at a fault in translated code.
+    pub fn mark_at(&self, host: u64) -> Mark {
+        self.marks[self.marks.partition_point(|mark| mark.host <= host) - 1]
+    }
+
+    /// Corrects the count of the block that a fault has cut short.
+    pub fn recover(&mut self, mark: Mark, tally: &mut Tally) {
         if let Progress::Within { counter, instructions, counted } = mark.progress {
             let (prefix, shapes) = (self.registry.prefix(counter, instructions), self.shapes());
             tally.cut_short((counter, shapes.get(counter)), (prefix, shapes.get(prefix)), counted);
         }
-        mark
     }
 
     fn add_link(&mut self, link: Link) -> u32 {
