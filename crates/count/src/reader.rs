@@ -34,6 +34,7 @@ impl Reader<'_> {
         // How often each block's branch was not taken. What follows a block is always defined after it.
         let mut fell_through = vec![0u64; program.counters.len()];
         for (number, ((counter, first), &count)) in program.counters.iter().zip(counts).enumerate().rev() {
+            let count = count.wrapping_add(if self.books.counts_paths() { fell_through[number] } else { 0 });
             let (block, length) = match *counter {
                 _ if count.cast_signed() <= 0 => continue,
                 Counter::Edge(from, to) => {

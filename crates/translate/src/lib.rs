@@ -13,9 +13,9 @@
 //! | `tally` | Turns a thread's events into calls, inclusive costs and cache misses. |
 //! | `board` | The memory shared with dwell. All counts live there, so they survive a killed program. |
 //!
-//! The guest owns every register but `gs`, which points at the current thread's area. Threads are made with
-//! a bare `clone`, so the C library under the translator does not know of them and they share its
-//! thread-local storage. Hence the [`Allocator`] lock, and system calls that do not go through `errno`.
+//! The translator takes `gs`, which points at the current thread's area, and shares `r11` with the guest.
+//! Threads are made with a bare `clone`, so the C library under the translator does not know of them and they
+//! share its thread-local storage. Hence the [`Allocator`] lock, and system calls that do not go through `errno`.
 
 mod allocator;
 pub mod board;

@@ -74,6 +74,11 @@ fn a_signal_handler_ends_at_its_return() {
 }
 
 #[test]
+fn a_function_that_is_preempted_at_its_start_and_resumed_by_another_thread_is_called_once() {
+    check("migrate", |lab| assert_eq!(lab.calls(["load", "step_aside"]), [1, 2]));
+}
+
+#[test]
 #[ignore = "needs g++"]
 fn an_exception_ends_the_calls_that_it_leaves() {
     let lab = Lab::new();

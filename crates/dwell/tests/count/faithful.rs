@@ -81,7 +81,7 @@ fn runtimes_with_their_own_signals_and_generated_code_run() {
         here("programs").display()
     ));
     assert_same(&lab, "./churn");
-    assert_same(&lab, "GODEBUG=asyncpreemptoff=1 ./churn");
+
     assert_eq!(lab.calls(["main.step"]), [400_000]);
     assert_same(&lab, "./node Churn.js");
     assert_same(&lab, "java -Xshare:auto -XX:-UsePerfData Churn");

@@ -41,7 +41,9 @@ struct UserContext {
     old_mask: u64,
     cr2: u64,
     vectors: u64,
-    reserved: [u64; 8],
+    /// In the words that the kernel reserves: `pc` as it was before the handler could change it.
+    original_pc: u64,
+    reserved: [u64; 7],
     mask: u64,
 }
 
@@ -92,6 +94,7 @@ pub fn push(
         stack: interrupted.stack,
         registers: REGISTER_ORDER.map(|register| cpu[register]),
         pc: interrupted.pc,
+        original_pc: interrupted.pc,
         processor_flags: cpu.flags,
         segments: SEGMENTS,
         error: signal.error,
@@ -110,8 +113,8 @@ pub fn push(
     })
 }
 
-/// Loads the registers from the frame of a handler that has returned.
-pub fn pop(cpu: &mut Cpu) -> Answer<Interrupted> {
+/// Loads the registers from the frame of a handler that has returned, and says where the guest goes on.
+pub fn pop(cpu: &mut Cpu) -> Answer<(Interrupted, u64)> {
     let context: UserContext = guest::read(cpu[RSP])?;
     cpu.vectors = Vectors::initial();
     if context.vectors != 0 {
@@ -120,5 +123,5 @@ pub fn pop(cpu: &mut Cpu) -> Answer<Interrupted> {
     }
     REGISTER_ORDER.into_iter().zip(context.registers).for_each(|(register, value)| cpu[register] = value);
     cpu.flags = cpu.flags & !RESTORED_FLAGS | context.processor_flags & RESTORED_FLAGS;
-    Ok(Interrupted { pc: context.pc, mask: context.mask, stack: context.stack })
+    Ok((Interrupted { pc: context.original_pc, mask: context.mask, stack: context.stack }, context.pc))
 }

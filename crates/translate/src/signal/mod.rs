@@ -24,6 +24,7 @@ use self::catch::Caught;
 pub use self::catch::{INTERRUPTED, Mailbox, interruptible};
 pub use self::state::Signals;
 use self::state::{Action, bit};
+use crate::guest;
 use crate::process::lock;
 use crate::sys::{self, Answer};
 use crate::thread::{Thread, Vectors};
@@ -71,9 +72,15 @@ impl Thread {
     /// Carries out `rt_sigreturn`, and returns where the guest goes on.
     pub fn return_from_handler(&mut self) -> Answer {
         self.signals.hold()?;
-        let Ok(restored) = frame::pop(self.area.cpu()) else { self.die(libc::SIGSEGV) };
-        self.signals.resume(restored.mask, &restored.stack, self.area.cpu()[RSP]);
-        Ok(restored.pc)
+        let Ok((interrupted, pc)) = frame::pop(self.area.cpu()) else { self.die(libc::SIGSEGV) };
+        let sp = self.area.cpu()[RSP];
+        // A handler can make the interrupted code call a function, as Go's does to preempt a goroutine.
+        if pc != interrupted.pc && guest::read(sp) == Ok(interrupted.pc) {
+            let entry = lock(&self.process.translator).injection(interrupted.pc, pc);
+            self.tally.enter(entry, sp);
+        }
+        self.signals.resume(interrupted.mask, &interrupted.stack, sp);
+        Ok(pc)
     }
 
     /// Fails if another signal has come first.

@@ -53,7 +53,6 @@ impl Thread {
     /// Starts a thread, or the child of a `vfork`.
     fn share_memory(&mut self, request: &Request) -> Answer {
         Allocator::expect_threads();
-        lock(&self.process.translator).expect_threads();
         let mut cpu = *self.area.cpu();
         request.prepare_child(&mut cpu);
         let frames = match request.has(libc::CLONE_VFORK) {

@@ -152,10 +152,6 @@ impl<const P: usize> Stack<'_, P> {
         if self.depth > 0 && self.top().entry.function == Entry::STUB {
             return self.pass_stub(now, entry);
         }
-        // It was interrupted at its first instruction, as Go does to preempt, and has been returned to.
-        if self.top().entry.function == entry.function && entry.function != Entry::STUB {
-            return 0;
-        }
         // Functions that tail-call each other in a ring must not grow the stack.
         let chain = self.frames().iter().enumerate().rev().take_while(|(_, frame)| frame.sp == sp);
         if let Some((lap, _)) = chain.into_iter().find(|(_, frame)| frame.entry.arc == entry.arc) {

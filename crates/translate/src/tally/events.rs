@@ -4,7 +4,7 @@
 //!
 //! | Kind | Number in the tag | Further words |
 //! |---|---|---|
-//! | `Block` | its counter | the address of each access, less its fixed offset |
+//! | `Path` | the counter of its last block | the address of each access, less its fixed offset |
 //! | `Edge` | its counter | |
 //! | `Repeat` | its counter | `rcx`, `rsi` and `rdi` before, a spare one, and `rcx` after |
 //! | `Call`, `Jump` | the arc, with the function in the high half | `rsp`, and the running total |
@@ -21,7 +21,8 @@ const KIND_BITS: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    Block,
+    /// The blocks of a trace that have run. Each makes the event longer, and puts its own counter in the tag.
+    Path,
     Edge,
     Repeat,
     Call,
@@ -36,7 +37,7 @@ impl Kind {
     #[inline(always)]
     pub fn of(first: u64) -> Self {
         let bits = first as u8 % (1 << KIND_BITS);
-        let kinds = [Self::Block, Self::Call, Self::Return, Self::Jump, Self::Edge];
+        let kinds = [Self::Path, Self::Call, Self::Return, Self::Jump, Self::Edge];
         kinds.into_iter().find(|&kind| kind as u8 == bits).unwrap_or(Self::Repeat)
     }
 
@@ -84,15 +85,10 @@ impl Buffer {
         self.draining = 0;
     }
 
-    /// Reopens the last event, which is a block.
-    pub(super) fn take_back_block(&mut self, accesses: usize) {
-        self.cursor -= 8 * (1 + accesses as i64);
-    }
-
-    /// Closes a block of which translated code has logged the first addresses.
-    pub(super) fn complete_block(&mut self, counter: u32, accesses: usize) {
-        self.words[self.next_word()] = Kind::Block.tag(counter).into();
-        self.cursor += 8 * (1 + accesses as i64);
+    /// Makes the last `words` the start of a path of `length` words, which translated code has written.
+    pub(super) fn complete_path(&mut self, words: usize, counter: u32, length: usize) {
+        self.words[self.next_word() - words] = Kind::Path.tag(counter).into();
+        self.cursor += 8 * (length as i64 - words as i64);
     }
 
     /// Closes a `Repeat` of which translated code has logged all but the last word.

@@ -1,4 +1,4 @@
-//! The simulated processor, which runs blocks through the cache and branch models and charges their misses.
+//! The simulated processor, which runs paths through the cache and branch models and charges their misses.
 
 use super::books::{MAX_INSTRUCTIONS, Miss, Misses};
 use super::cache::Hierarchy;
@@ -13,15 +13,15 @@ pub struct Machine {
     caches: Hierarchy,
     predictor: Predictor,
     clock: Clock,
-    /// The last block and its counter. Where its branch went shows only when the next one begins.
-    previous: (&'static Shape, u32),
+    /// The last path, if it ended in an indirect branch. Where that went shows only when the next one begins.
+    undecided: Option<&'static Shape>,
     misses: &'static mut Misses,
     is_counting: bool,
     /// The misses that are not yet among the thread's costs.
     recent: Option<[u64; Miss::KINDS]>,
 }
 
-/// The part of the processor's state that each block must wait for, and so belongs in registers.
+/// The part of the processor's state that each path must wait for, and so belongs in registers.
 #[derive(Clone, Copy, Default)]
 pub struct Clock {
     /// The number of accesses so far.
@@ -32,32 +32,32 @@ pub struct Clock {
 impl Machine {
     pub fn new(geometries: [Geometry; 3], misses: &'static mut Misses) -> Self {
         let (caches, predictor) = (Hierarchy::new(geometries), Predictor::new());
-        let (clock, is_counting, recent) = Default::default();
-        Self { caches, predictor, clock, previous: (&Shape::EMPTY, 0), misses, is_counting, recent }
+        let (clock, undecided, is_counting, recent) = Default::default();
+        Self { caches, predictor, clock, undecided, misses, is_counting, recent }
     }
 
     #[inline(always)]
     fn charge(&mut self, shape: &Shape, instruction: u8, miss: Miss) {
         if self.is_counting {
-            let number = shape.first_instruction as usize + usize::from(instruction);
-            self.misses[number % MAX_INSTRUCTIONS][miss as usize] += 1;
+            self.misses[shape.number(instruction) % MAX_INSTRUCTIONS][miss as usize] += 1;
             self.recent.get_or_insert_default()[miss as usize] += 1;
         }
     }
 
+    /// Charges the branch that ends at an address with these low bits.
     #[cold]
     #[inline(never)]
-    fn charge_branch(&mut self) {
-        let (shape, _) = self.previous;
-        self.charge(shape, shape.instructions() - 1, Miss::Branch);
+    fn charge_branch(&mut self, shape: &Shape, end: u16) {
+        let last_byte = end.wrapping_sub(shape.start as u16) - 1;
+        self.charge(shape, shape.instruction_at(last_byte.into()), Miss::Branch);
     }
 
     #[cold]
     #[inline(never)]
-    fn fetch_slowly(&mut self, line: u64, time: u64) {
-        let (levels, (shape, _)) = (self.caches.access(Miss::Instruction, line, 1, time), self.previous);
+    fn fetch_slowly(&mut self, shape: &Shape, line: u64, time: u64) {
+        let levels = self.caches.access(Miss::Instruction, line, 1, time);
         for &miss in &[Miss::Instruction, Miss::LastLevel][..levels] {
-            self.charge(shape, shape.instruction_at(line), miss);
+            self.charge(shape, shape.instruction_at(line.saturating_sub(shape.start)), miss);
         }
     }
 
@@ -86,31 +86,31 @@ impl Model for Machine {
     }
 
     #[inline(always)]
-    fn run(
-        &mut self,
-        Clock { time, history }: &mut Clock,
-        shape: &'static Shape,
-        counter: u32,
-        logged: &[u64],
-    ) {
-        let (previous, previous_counter) = self.previous;
-        let is_mispredicted = match previous.ending {
-            Ending::Conditional => {
-                self.predictor.misses_condition(history, previous.end, shape.follows != previous_counter)
+    fn run(&mut self, Clock { time, history }: &mut Clock, shape: &'static Shape, logged: &[u64]) {
+        if let Some(previous) = self.undecided {
+            self.undecided = None;
+            if self.predictor.misses_target(previous.end, shape.start) {
+                self.charge_branch(previous, previous.end as u16);
             }
-            Ending::Certain => false,
-            Ending::Indirect => self.predictor.misses_target(previous.end, counter),
-        };
-        if is_mispredicted {
-            self.charge_branch();
         }
-        self.previous = (shape, counter);
+        for &end in shape.passed() {
+            if self.predictor.misses_condition(history, end, false) {
+                self.charge_branch(shape, end);
+            }
+        }
+        match shape.ending {
+            Ending::Conditional if self.predictor.misses_condition(history, shape.end as u16, true) => {
+                self.charge_branch(shape, shape.end as u16)
+            }
+            Ending::Indirect => self.undecided = Some(shape),
+            Ending::Conditional | Ending::Certain => {}
+        }
 
-        let mut line = shape.first_line;
+        let mut line = shape.start & self.caches.instructions.line.wrapping_neg();
         while line < shape.end {
             *time += 1;
             if !self.caches.instructions.shortcut().hits(line, 1, *time) {
-                self.fetch_slowly(line, *time);
+                self.fetch_slowly(shape, line, *time);
             }
             line += self.caches.instructions.line;
         }
@@ -120,7 +120,7 @@ impl Model for Machine {
             let address = logged.wrapping_add_signed(probe.offset);
             *time += 1;
             if !data.hits(address, probe.room, *time) {
-                self.access_slowly(self.previous.0, &probe.access, address, *time);
+                self.access_slowly(shape, &probe.access, address, *time);
                 data = self.caches.data.shortcut();
             }
         }

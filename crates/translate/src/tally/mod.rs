@@ -3,10 +3,10 @@
 //! Translated code does as little as it can. It appends [events](events) to its thread's buffer, and when
 //! that is full, or before a system call, the thread settles them here in one batch.
 //!
-//! - *Inline* counting is the fastest. Each block adds to its own counter and to a running total, and only
-//!   calls and returns are events. Each carries the total, from which `calls` derives inclusive costs.
-//! - *Traced* counting makes an event of every block, with the addresses that it used. That lets `traced`
-//!   simulate caches, and leave out what runs while counting is off.
+//! - *Inline* counting is the fastest. Each block adds to its own counter and to a running total in a register.
+//!   Only calls and returns are events. Each carries the total, from which `calls` derives inclusive costs.
+//! - *Traced* counting makes an event of every path through a trace, with the addresses that it used. That lets
+//!   `traced` simulate caches, and leave out what runs while counting is off.
 //!
 //! All results go to the thread's [`Books`] in shared memory, where dwell reads them through a [`Snapshot`].
 
@@ -30,7 +30,7 @@ pub(crate) use self::calls::{Entry, Frames};
 use self::costs::Costs;
 use self::events::{Kind, Repeat, Transfer};
 pub use self::samples::Node;
-pub(crate) use self::shapes::{Shape, Shapes};
+pub(crate) use self::shapes::{MAX_BRANCHES, Shape, Shapes};
 pub use self::snapshot::{ArcCount, Snapshot};
 use self::traced::Tracer;
 use crate::board::{Board, Settings};
@@ -123,20 +123,19 @@ impl Tally {
         with_calls!(self, calls => calls.reopen(frames));
     }
 
-    /// Counts the `prefix` that ran instead of a `block` that a fault cut short.
-    pub fn cut_short(&mut self, block: (u32, &Shape), prefix: (u32, &Shape), was_counted: bool) {
+    /// Counts the `prefix` that ran instead of a `block` of which a fault has `left` some instructions.
+    pub fn cut_short(&mut self, block: u32, prefix: u32, left: u8, was_counted: bool) {
         let books = &mut *self.books;
-        match self.method {
+        match &self.method {
             Method::Inline(_) => {
-                books.counters[block.0 as usize] -= u64::from(was_counted);
-                books.counters[prefix.0 as usize] += 1;
-                books.total -= u64::from(block.1.instructions() - prefix.1.instructions());
+                books.counters[block as usize] -= u64::from(was_counted);
+                books.counters[prefix as usize] += 1;
+                books.total -= u64::from(left);
             }
-            Method::Traced(_) => {
-                if was_counted {
-                    books.events.take_back_block(block.1.probes.len());
-                }
-                books.events.complete_block(prefix.0, prefix.1.probes.len());
+            Method::Traced(tracer) => {
+                let whole = tracer.shapes.get(block);
+                let logged = if was_counted { whole.words() } else { whole.words_before.into() };
+                books.events.complete_path(logged, prefix, tracer.shapes.get(prefix).words());
             }
         }
     }

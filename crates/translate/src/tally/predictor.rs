@@ -15,7 +15,7 @@ pub struct History(u64);
 
 pub struct Predictor {
     counters: [u8; 1 << COUNTER_BITS],
-    targets: [u32; TARGETS],
+    targets: [u64; TARGETS],
 }
 
 impl Predictor {
@@ -25,18 +25,20 @@ impl Predictor {
 
     /// Learns the outcome of a conditional branch, and says whether it was a surprise.
     #[inline(always)]
-    pub fn misses_condition(&mut self, History(history): &mut History, address: u64, taken: bool) -> bool {
-        let (counter, taken) =
-            (&mut self.counters[(address ^ *history) as usize % (1 << COUNTER_BITS)], u64::from(taken));
+    pub fn misses_condition(&mut self, History(history): &mut History, address: u16, taken: bool) -> bool {
+        let (counter, taken) = (
+            &mut self.counters[(u64::from(address) ^ *history) as usize % (1 << COUNTER_BITS)],
+            u64::from(taken),
+        );
         let before = u64::from(*counter);
         *counter = LEARNED[(2 * before + taken) as usize % LEARNED.len()];
         *history = *history << 1 | taken << (COUNTER_BITS - HISTORY_BITS);
         before / 2 != taken
     }
 
-    /// Learns the block that an indirect branch has gone to, and says whether it was a surprise.
+    /// Learns the address that an indirect branch has gone to, and says whether it was a surprise.
     #[inline(always)]
-    pub fn misses_target(&mut self, address: u64, target: u32) -> bool {
+    pub fn misses_target(&mut self, address: u64, target: u64) -> bool {
         std::mem::replace(&mut self.targets[address as usize % TARGETS], target) != target
     }
 }

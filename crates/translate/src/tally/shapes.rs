@@ -1,4 +1,7 @@
-//! What each counter's block looks like, in a table that threads read while the translator adds to it.
+//! What each logged path looks like, in a table that threads read while the translator adds to it.
+//!
+//! A *path* runs from the start of a trace to the end of one of its blocks, and has that block's counter. It
+//! passes every branch on its way, and takes the one at its end.
 
 use std::ops::AddAssign;
 use std::ptr::NonNull;
@@ -6,36 +9,34 @@ use std::ptr::NonNull;
 use super::MAX_COUNTERS;
 use super::books::TRACED_PAIRS;
 use super::costs::Costs;
-use crate::board::{Access, Block, Ending, Geometry};
+use crate::board::{Access, Block, Ending};
 use crate::process::OrStop;
 use crate::sys::{self, READ_WRITE};
 
 /// Far from the guest's memory, like the slots.
 const HINT: u64 = 0x69f0_0000_0000;
-const NO_COUNTER: u32 = u32::MAX;
+/// In one trace. Each further block saves a jump if it runs, and is translated in vain if it does not.
+pub const MAX_BRANCHES: usize = 6;
 
-/// The instructions, reads, writes and branches of at most one buffer of blocks, packed so that they add as one.
+/// The instructions, reads, writes and branches of at most one buffer of paths, packed so that they add as one.
 #[derive(Clone, Copy, Default)]
 pub struct Work(u64);
 
 impl Work {
-    /// Enough for one in each word of the buffer. Instructions take the bits that are left.
-    const BITS: u32 = 14;
+    /// Where each part begins. A word of the buffer stands for one access, or for a trace full of branches.
+    const SHIFTS: [u32; 5] = [0, 22, 35, 48, u64::BITS];
 
-    fn new(instructions: usize, reads: usize, writes: usize, branches: usize) -> Self {
-        Self(
-            [instructions, reads, writes, branches]
-                .into_iter()
-                .fold(0, |work, part| work << Self::BITS | part as u64),
-        )
+    fn new(parts: [usize; 4]) -> Self {
+        Self(parts.into_iter().zip(Self::SHIFTS).map(|(part, shift)| (part as u64) << shift).sum())
     }
 
     /// The costs of doing it so many times.
     #[inline(always)]
     pub fn costs(self, times: u64) -> Costs<TRACED_PAIRS> {
-        let [reads, writes, branches] =
-            [2, 1, 0].map(|place| (self.0 >> (place * Self::BITS)) % (1 << Self::BITS));
-        Costs::of(0, [self.0 >> (3 * Self::BITS), 0, reads, writes, branches].map(|part| part * times))
+        let [instructions, reads, writes, branches] = [0, 1, 2, 3].map(|part| {
+            (self.0 >> Self::SHIFTS[part]) % (1 << (Self::SHIFTS[part + 1] - Self::SHIFTS[part]))
+        });
+        Costs::of(0, [instructions, 0, reads, writes, branches].map(|part| part * times))
     }
 }
 
@@ -46,7 +47,7 @@ impl AddAssign for Work {
     }
 }
 
-/// An [`Access`] with what the data cache needs to know of it.
+/// An [`Access`] whose instruction is counted from the start of the path, with what the data cache needs.
 #[derive(Clone, Copy)]
 pub struct Probe {
     /// What is added to the logged value to give its address.
@@ -56,91 +57,106 @@ pub struct Probe {
     pub access: Access,
 }
 
-/// A [`Block`] as it lies in this process, with all that each of its runs needs in one line of the host's cache.
+/// A path, with all that each of its runs needs in one line of the host's cache.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 pub struct Shape {
     pub work: Work,
-    /// The first line of its code that the block before it has not just fetched.
-    pub first_line: u64,
+    pub start: u64,
     /// The address after its last instruction.
     pub end: u64,
     pub probes: &'static [Probe],
-    pub follows: u32,
+    /// The low bits of the address after each branch that it passes.
+    passed: [u16; MAX_BRANCHES],
+    branches: u8,
     pub ending: Ending,
-    /// The number of its first instruction among all blocks'.
-    pub first_instruction: u32,
-    /// Behind a second reference, which is half as wide.
-    lengths: &'static &'static [u8],
+    /// The words that its event has before its last block runs.
+    pub words_before: u16,
+    code: &'static Code,
+}
+
+/// What only a miss needs.
+struct Code {
+    /// The number of the first instruction among all blocks'.
+    first: u32,
+    lengths: Vec<u8>,
 }
 
 impl Shape {
-    /// The shape of a counter that counts no instructions.
-    pub const EMPTY: Self = Self {
-        work: Work(0),
-        first_line: 0,
-        end: 0,
-        probes: &[],
-        follows: NO_COUNTER,
-        ending: Ending::Certain,
-        first_instruction: 0,
-        lengths: &[].as_slice(),
-    };
+    /// The path that has no block yet, and whose first instruction will have the number `first`.
+    pub fn at(start: u64, first: u32) -> Self {
+        let (work, probes, passed, branches, words_before) = Default::default();
+        let code = Box::leak(Box::new(Code { first, lengths: Vec::new() }));
+        Self {
+            work,
+            start,
+            end: start,
+            probes,
+            passed,
+            branches,
+            ending: Ending::Certain,
+            words_before,
+            code,
+        }
+    }
 
-    /// The block starts at `address`, and runs through `caches`.
-    pub fn new(block: &Block, address: u64, first_instruction: u32, caches: [Geometry; 3]) -> Self {
-        let [code_line, data_line, _] = caches.map(|cache| u64::from(cache.line));
+    /// This path and then `block`, for a data cache with lines of `line` bytes.
+    pub fn then(mut self, block: &Block, line: u32) -> Self {
+        if block.follows.is_some() {
+            self.passed[usize::from(self.branches)] = self.end as u16;
+            (self.branches, self.words_before) = (self.branches + 1, self.words() as u16);
+        }
         let probe = |&access: &Access| Probe {
             offset: access.offset.into(),
-            room: (data_line + 1).saturating_sub(access.bytes.into()),
-            access,
+            room: (line + 1).saturating_sub(access.bytes.into()).into(),
+            access: Access { instruction: self.instructions() + access.instruction, ..access },
         };
-        let first_line = match block.follows {
-            Some(_) => address.next_multiple_of(code_line),
-            None => address - address % code_line,
-        };
-        let (follows, ending) = (block.follows.unwrap_or(NO_COUNTER), block.ending);
-        let probes = block.accesses.iter().map(probe).collect::<Vec<_>>().leak();
-        Self { first_line, first_instruction, follows, ending, ..Self::EMPTY }.of(
-            address,
-            block.lengths.clone().leak(),
-            probes,
-        )
+        let probes = self.probes.iter().copied().chain(block.accesses.iter().map(probe)).collect::<Vec<_>>();
+        self.of([&self.code.lengths[..], &block.lengths].concat(), probes.leak(), block.ending)
     }
 
-    /// The shape of its first instructions.
-    pub fn prefix(&self, instructions: u8) -> Self {
-        let probes = self.probes.partition_point(|probe| probe.access.instruction < instructions);
-        Self { ending: Ending::Certain, ..*self }.of(
-            self.end - bytes(self.lengths),
-            &self.lengths[..instructions.into()],
-            &self.probes[..probes],
-        )
+    /// This path without its last instructions.
+    pub fn less(self, instructions: u8) -> Self {
+        let kept = self.instructions() - instructions;
+        let probes = self.probes.partition_point(|probe| probe.access.instruction < kept);
+        self.of(self.code.lengths[..kept.into()].to_vec(), &self.probes[..probes], Ending::Certain)
     }
 
-    fn of(self, address: u64, lengths: &'static [u8], probes: &'static [Probe]) -> Self {
+    fn of(self, lengths: Vec<u8>, probes: &'static [Probe], ending: Ending) -> Self {
         let writes = probes.iter().filter(|probe| probe.access.writes).count();
-        let work =
-            Work::new(lengths.len(), probes.len() - writes, writes, (self.ending != Ending::Certain).into());
-        Self { work, end: address + bytes(lengths), probes, lengths: Box::leak(Box::new(lengths)), ..self }
+        let branches = self.passed().len() + usize::from(ending != Ending::Certain);
+        let work = Work::new([lengths.len(), probes.len() - writes, writes, branches]);
+        let end = self.start + lengths.iter().copied().map(u64::from).sum::<u64>();
+        Self { work, end, probes, ending, code: Box::leak(Box::new(Code { lengths, ..*self.code })), ..self }
     }
 
-    pub fn instructions(&self) -> u8 {
-        (self.work.0 >> (3 * Work::BITS)) as u8
+    fn instructions(&self) -> u8 {
+        self.code.lengths.len() as u8
     }
 
-    /// The index of the instruction that holds `address`, or of the first if that lies before the block.
-    pub fn instruction_at(&self, address: u64) -> u8 {
-        let ends = self.lengths.iter().scan(self.end - bytes(self.lengths), |end, &length| {
+    /// The words of its event.
+    pub fn words(&self) -> usize {
+        1 + self.probes.len()
+    }
+
+    #[inline(always)]
+    pub fn passed(&self) -> &[u16] {
+        &self.passed[..usize::from(self.branches).min(MAX_BRANCHES)]
+    }
+
+    /// The number of the instruction with this index.
+    pub fn number(&self, instruction: u8) -> usize {
+        self.code.first as usize + usize::from(instruction)
+    }
+
+    /// The index of the instruction that holds the byte `offset` from the start.
+    pub fn instruction_at(&self, offset: u64) -> u8 {
+        let ends = self.code.lengths.iter().scan(0, |end, &length| {
             *end += u64::from(length);
             Some(*end)
         });
-        ends.take_while(|&end| end <= address).count() as u8
+        ends.take_while(|&end| end <= offset).count() as u8
     }
-}
-
-fn bytes(lengths: &[u8]) -> u64 {
-    lengths.iter().copied().map(u64::from).sum()
 }
 
 /// The shapes by counter. An entry is set once, before any code that names its counter can run.

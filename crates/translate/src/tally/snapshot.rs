@@ -79,6 +79,11 @@ impl Snapshot {
         &self.view::<Books>().counters
     }
 
+    /// Whether the counter of a block lacks the runs that went on to the block after it.
+    pub fn counts_paths(&self) -> bool {
+        self.traced
+    }
+
     /// The misses of each instruction, numbered through the blocks in the order of their definitions.
     pub fn misses(&self) -> &[[u64; Miss::KINDS]] {
         if self.traced { &self.view::<TracedBooks>().misses } else { &[] }

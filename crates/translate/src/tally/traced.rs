@@ -1,4 +1,4 @@
-//! Counts from a log of every block, and passes it on to the simulated processor if there is one.
+//! Counts from a log of every path, and passes it on to the simulated processor if there is one.
 
 use super::books::{Books, Cost, MAX_COUNTERS, Miss, Misses, TRACED_PAIRS};
 use super::calls::{CallBooks, Calls};
@@ -10,7 +10,7 @@ use crate::board::Board;
 
 pub struct Tracer {
     board: &'static Board,
-    shapes: Shapes,
+    pub shapes: Shapes,
     pub calls: Calls<'static, TRACED_PAIRS>,
     machine: Option<Machine>,
 }
@@ -37,14 +37,14 @@ impl Tracer {
     }
 }
 
-/// What else sees each block. It is a type, so that counting without a model does not pay for asking.
+/// What else sees each path. It is a type, so that counting without a model does not pay for asking.
 pub trait Model {
-    /// What it keeps in registers during a run of blocks.
+    /// What it keeps in registers during a run of paths.
     type State;
 
     fn begin(&mut self, is_counting: bool) -> Self::State;
 
-    fn run(&mut self, _: &mut Self::State, _: &'static Shape, _counter: u32, _logged: &[u64]) {}
+    fn run(&mut self, _: &mut Self::State, _: &'static Shape, _logged: &[u64]) {}
 
     fn end(&mut self, _: Self::State) {}
 
@@ -74,8 +74,8 @@ fn take_in(
     loop {
         let is_counting = calls.stack().is_counting();
         let work = match is_counting {
-            true => take_in_blocks::<true>(&mut words, shapes, counters, model),
-            false => take_in_blocks::<false>(&mut words, shapes, counters, model),
+            true => take_in_paths::<true>(&mut words, shapes, counters, model),
+            false => take_in_paths::<false>(&mut words, shapes, counters, model),
         };
         let mut now = *calls.now() + work.costs(1);
         if let Some(misses) = model.take_misses() {
@@ -97,15 +97,17 @@ fn take_in(
             }
             _ => {
                 let Some(transfer) = Transfer::read(&mut words) else { break };
-                *calls.now() = now + Costs::of(Cost::Calls as usize, [calls.transfer(now, transfer)]);
+                let usual = calls.stack().transfer(now, now.get(Cost::Instructions), transfer);
+                let entered = usual.unwrap_or_else(|| calls.transfer(now, transfer));
+                *calls.now() = now + Costs::of(Cost::Calls as usize, [entered]);
             }
         }
     }
 }
 
-/// Takes in the blocks at the front of `words`. By itself, this loop has enough registers.
+/// Takes in the paths at the front of `words`. By itself, this loop has enough registers.
 #[inline(never)]
-fn take_in_blocks<const IS_COUNTING: bool>(
+fn take_in_paths<const IS_COUNTING: bool>(
     words: &mut &[u64],
     shapes: Shapes,
     counters: &mut [u64; MAX_COUNTERS],
@@ -113,7 +115,7 @@ fn take_in_blocks<const IS_COUNTING: bool>(
 ) -> Work {
     let (mut left, mut work, mut state) = (*words, Work::default(), model.begin(IS_COUNTING));
     while let Some((&first, rest)) = left.split_first()
-        && Kind::of(first) == Kind::Block
+        && Kind::of(first) == Kind::Path
         && let (counter, shape) = (number(first), shapes.get(number(first)))
         && let Some((logged, rest)) = rest.split_at_checked(shape.probes.len())
     {
@@ -121,7 +123,7 @@ fn take_in_blocks<const IS_COUNTING: bool>(
             counters[counter as usize % MAX_COUNTERS] += 1;
             work += shape.work;
         }
-        model.run(&mut state, shape, counter, logged);
+        model.run(&mut state, shape, logged);
         left = rest;
     }
     model.end(state);

@@ -5,17 +5,20 @@
 //!                                                 ▲ gs
 //! ```
 
+use std::ops::Range;
+
 use super::context::{Context, Cpu, Exit, KEPT, offsets};
 use super::switch;
-use crate::board::{Board, Settings, Slot};
+use crate::board::{Board, Slot};
 use crate::signal::Mailbox;
 use crate::sys::{self, Answer, PAGE, READ_WRITE};
 use crate::tally::books_bytes;
-use crate::translator::{Spills, Translator};
+use crate::translator::Spills;
 
 /// Demangling for `--within` recurses as deeply as templates nest.
 const STACK_BYTES: u64 = 8 << 20;
 const SIGNAL_STACK_BYTES: u64 = 64 << 10;
+const CONTEXT: u64 = PAGE + STACK_BYTES + SIGNAL_STACK_BYTES + PAGE;
 
 pub struct Area {
     start: u64,
@@ -23,22 +26,11 @@ pub struct Area {
 }
 
 impl Area {
-    /// How far into it the context lies.
-    pub const CONTEXT: u64 = PAGE + STACK_BYTES + SIGNAL_STACK_BYTES + PAGE;
-
-    pub fn bytes(settings: &Settings) -> u64 {
-        Self::CONTEXT + offsets::BOOKS as u64 + books_bytes(settings)
-    }
-
-    /// An area whose books are `slot`, for a thread that starts with these registers.
-    pub fn new(board: &Board, slot: Slot, cpu: &Cpu, translator: &Translator) -> Answer<Self> {
-        let (bytes, code) = (Self::bytes(&board.settings), translator.code());
-        let start = match translator.is_for_one_thread() {
-            true => code.end,
-            false => sys::reserve(slot.hint(), bytes, libc::PROT_NONE)?,
-        };
-        let area = Self { start, bytes };
-        let private = Self::CONTEXT + offsets::BOOKS as u64 - PAGE;
+    /// An area whose books are `slot`, for a thread that starts with these registers and runs `code`.
+    pub fn new(board: &Board, slot: Slot, cpu: &Cpu, code: Range<u64>) -> Answer<Self> {
+        let bytes = CONTEXT + offsets::BOOKS as u64 + books_bytes(&board.settings);
+        let area = Self { start: sys::reserve(slot.hint(), bytes, libc::PROT_NONE)?, bytes };
+        let private = CONTEXT + offsets::BOOKS as u64 - PAGE;
         sys::ask(libc::SYS_mprotect, &[area.start + PAGE, private, READ_WRITE as u64])?;
         let context = Context {
             cpu: *cpu,
@@ -73,7 +65,7 @@ impl Area {
     }
 
     pub fn books(&self) -> u64 {
-        self.start + Self::CONTEXT + offsets::BOOKS as u64
+        self.start + CONTEXT + offsets::BOOKS as u64
     }
 
     pub fn stack_top(&self) -> u64 {
@@ -125,7 +117,7 @@ impl Area {
     }
 
     fn context(&self) -> *mut Context {
-        (self.start + Self::CONTEXT) as *mut Context
+        (self.start + CONTEXT) as *mut Context
     }
 }
 

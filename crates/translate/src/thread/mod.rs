@@ -52,7 +52,7 @@ impl Thread {
         frames: &Frames,
     ) -> Answer<Box<Self>> {
         let (slot, translator) = (process.board.claim(), lock(&process.translator));
-        let area = Area::new(process.board, slot, cpu, &translator)?;
+        let area = Area::new(process.board, slot, cpu, translator.code())?;
         // SAFETY: the books are new, and last as long as the area.
         let mut tally = unsafe { Tally::new(area.books(), process.board, translator.shapes()) };
         tally.inherit(frames);

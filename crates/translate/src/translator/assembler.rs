@@ -78,9 +78,7 @@ pub struct Forward(usize);
 #[derive(Clone, Copy)]
 pub struct Target {
     pub cache_start: u64,
-    /// The first thread's context, as long as there is no second thread.
-    pub sole_context: Option<u64>,
-    /// Every block is logged.
+    /// Every path is logged.
     pub traced: bool,
 }
 
@@ -118,23 +116,11 @@ impl Assembler {
     pub fn encode(&mut self, instruction: Result<Instruction, IcedError>) {
         let here = self.here();
         self.encoder.set_buffer(std::mem::take(&mut self.bytes));
-        let instruction = instruction.map(|instruction| self.without_segment(instruction));
+
         instruction
             .and_then(|instruction| self.encoder.encode(&instruction, here))
             .or_stop("encode an instruction");
         self.bytes = self.encoder.take_buffer();
-    }
-
-    /// Recent processors pass a value from a store to a load at once, but take seven cycles through `gs`.
-    fn without_segment(&self, mut instruction: Instruction) -> Instruction {
-        if let Some(context) = self.target.sole_context
-            && (instruction.segment_prefix(), instruction.memory_base()) == (Register::GS, Register::None)
-        {
-            instruction.set_segment_prefix(Register::None);
-            instruction.set_memory_base(Register::RIP);
-            instruction.set_memory_displacement64(context.wrapping_add(instruction.memory_displacement64()));
-        }
-        instruction
     }
 }
 

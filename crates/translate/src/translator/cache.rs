@@ -7,7 +7,7 @@ use super::assembler::{Assembler, Target};
 use crate::board::Settings;
 use crate::process::{OrStop, stop};
 use crate::sys::{self, READ_WRITE};
-use crate::thread::{Area, Exit};
+use crate::thread::Exit;
 
 /// As much as the detail of an [`Exit`] can address.
 const BYTES: u64 = 1 << Exit::DETAIL_BITS;
@@ -27,19 +27,15 @@ pub struct Cache {
 
 impl Cache {
     /// The kernel puts the guest's libraries right below, where the code can reach their data directly.
-    /// The first thread's area goes right above, for the same reason.
     pub fn new(settings: &Settings) -> Self {
-        let start = sys::reserve(0, BYTES + Area::bytes(settings), libc::PROT_NONE).or_stop("reserve memory");
-        sys::ask(libc::SYS_mprotect, &[start, BYTES, (READ_WRITE | libc::PROT_EXEC) as u64])
-            .or_stop("map memory for its code");
+        let start = sys::reserve(0, BYTES, READ_WRITE | libc::PROT_EXEC).or_stop("map memory for its code");
         let stubs = start + BYTES - STUB_BYTES;
         // Small programs are spared the clearing of huge pages, and large ones most misses in the TLB.
         _ = sys::ask(
             libc::SYS_madvise,
             &[start + SMALL_BYTES, stubs - start - SMALL_BYTES, libc::MADV_HUGEPAGE as u64],
         );
-        let sole_context = Some(start + BYTES + Area::CONTEXT);
-        let target = Target { cache_start: start, sole_context, traced: settings.is_traced() };
+        let target = Target { cache_start: start, traced: settings.is_traced() };
         Self { target, free_code: start..stubs, free_stubs: stubs..start + BYTES }
     }
 

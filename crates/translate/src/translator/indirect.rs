@@ -5,7 +5,7 @@
 //! with its own. The chain ends in the exit to Rust, which adds the missing pad.
 //!
 //! One target has a different entry for each site, so a pad knows the site too. It can therefore count its
-//! edge or log its arc like a direct transfer. All returns share one site, since they have no arcs.
+//! edge or log its arc like a direct transfer. Returns have no arcs, so nearly all share one site.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::Release};
 
 use iced_x86::Register::{self, RAX, RCX};
 use iced_x86::{Code, Instruction};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::assembler::{Assembler, Spills, context, memory};
 use super::regions::Spot;
@@ -36,7 +36,7 @@ pub enum Transfer {
     Jump,
 }
 
-/// An indirect jump or call.
+/// An indirect jump or call, or the return of an injected function.
 struct Site {
     transfer: Transfer,
     first_byte: Place,
@@ -45,11 +45,13 @@ struct Site {
 
 pub struct Lookup {
     table: &'static [AtomicU64],
-    /// The first is that of all returns.
+    /// The first is that of all other returns.
     sites: Vec<Option<Site>>,
     numbers: FxHashMap<(u64, Place, Transfer), u32>,
     /// The target and the table entry of each pad.
     pads: BTreeSet<(u64, usize)>,
+    /// The functions that a signal handler has made the interrupted code call.
+    pub injected: FxHashSet<Place>,
 }
 
 impl Lookup {
@@ -61,7 +63,8 @@ impl Lookup {
             std::slice::from_raw_parts(start.or_stop("map its jump table") as *const _, entries)
         };
         table[..SPREAD].iter().for_each(|entry| entry.store(thread::leave_address(), Relaxed));
-        Self { table, sites: vec![None], numbers: FxHashMap::default(), pads: BTreeSet::new() }
+        let (numbers, pads, injected) = Default::default();
+        Self { table, sites: vec![None], numbers, pads, injected }
     }
 
     /// Drops the pads for these targets, whose arcs may have changed. Others in their chains come back on use.
@@ -94,13 +97,16 @@ impl Translator {
 
     /// Writes the jump to the guest address in `rax`.
     pub(super) fn look_up(&mut self, code: &mut Assembler, transfer: Transfer, instruction: &Instruction) {
-        let site = match transfer {
-            Transfer::Return => 0,
-            Transfer::Call | Transfer::Jump => {
-                let first_byte = self.regions.place(instruction.ip(), &mut self.registry);
-                let last_byte = self.regions.spot(instruction.next_ip() - 1, &mut self.registry);
-                self.lookup.number(instruction.ip(), Site { transfer, first_byte, last_byte })
-            }
+        let mut spot = || self.regions.spot(instruction.next_ip() - 1, &mut self.registry);
+        let injected = &self.lookup.injected;
+        let site = if transfer != Transfer::Return
+            || (!injected.is_empty() && injected.contains(&spot().function_start()))
+        {
+            let last_byte = spot();
+            let first_byte = self.regions.place(instruction.ip(), &mut self.registry);
+            self.lookup.number(instruction.ip(), Site { transfer, first_byte, last_byte })
+        } else {
+            0
         };
         code.reclaim();
         code.borrow(RCX);
@@ -145,6 +151,9 @@ impl Translator {
     fn count_arrival(&mut self, code: &mut Assembler, site: u32, target: u64) {
         let (site, target) =
             (self.lookup.sites[site as usize].as_ref(), self.regions.spot(target, &mut self.registry));
+        if site.is_some_and(|site| site.transfer == Transfer::Return) {
+            return;
+        }
         if let Some(site) = site.filter(|site| site.transfer == Transfer::Jump && !site.last_byte.is_stub()) {
             let counter = self.registry.edge(site.first_byte, target.place);
             if code.target.traced {

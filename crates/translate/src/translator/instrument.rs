@@ -65,9 +65,9 @@ impl Assembler {
     }
 }
 
-/// Events. If every block is one, [`KEPT`] holds the address of the next. Else its offset is in memory.
+/// Events. If every path is one, [`KEPT`] holds the address of the next. Else its offset is in memory.
 impl Assembler {
-    /// Returns the register that leads to the next event, which is `spare` unless all blocks are logged.
+    /// Returns the register that leads to the next event, which is `spare` unless all paths are logged.
     pub fn begin_event(&mut self, spare: Register) -> Register {
         self.reclaim();
         if self.target.traced {
@@ -83,8 +83,8 @@ impl Assembler {
         if self.target.traced { at(cursor, offset) } else { context_at(cursor, offsets::EVENTS + offset) }
     }
 
-    fn log_word(&mut self, cursor: Register, index: usize, value: Register) {
-        self.store(self.in_event(cursor, WORD * index as i64), value);
+    fn log_word(&mut self, cursor: Register, index: i64, value: Register) {
+        self.store(self.in_event(cursor, WORD * index), value);
     }
 
     pub fn tag_event(&mut self, cursor: Register, kind: Kind, number: u32) {
@@ -92,16 +92,23 @@ impl Assembler {
     }
 
     pub fn end_event(&mut self, cursor: Register, words: usize) {
-        self.load_address(cursor, at(cursor, WORD * words as i64));
+        if words > 0 {
+            self.load_address(cursor, at(cursor, WORD * words as i64));
+        }
         if !self.target.traced {
             self.store(context(offsets::CURSOR), cursor);
         }
     }
 
-    /// Logs the address of the access with this index in its block, by way of `scratch`.
-    pub fn log_address(&mut self, [cursor, scratch]: [Register; 2], index: usize, used: &UsedMemory) {
+    /// Tags the path whose event began `words` ago.
+    pub fn tag_path(&mut self, words: usize, counter: u32) {
+        self.store_half(at(KEPT, -WORD * words as i64), Kind::Path.tag(counter));
+    }
+
+    /// Logs the address of an access `index` words after the cursor, by way of `scratch`.
+    pub fn log_address(&mut self, [cursor, scratch]: [Register; 2], index: i64, used: &UsedMemory) {
         if let Some(base) = plain_base(used) {
-            return self.log_word(cursor, 1 + index, base);
+            return self.log_word(cursor, index, base);
         }
         self.borrow(scratch);
         let offset = i64::from(used.displacement() as i32);
@@ -114,7 +121,7 @@ impl Assembler {
             (_, Register::None, Register::None) => self.set(scratch, used.displacement()),
             (_, base, index) => self.load_address(scratch, memory(base, index, used.scale(), offset)),
         }
-        self.log_word(cursor, 1 + index, scratch);
+        self.log_word(cursor, index, scratch);
     }
 
     /// Logs a call, a tail call or a return whose return address is at `rsp`. It costs `rcx`.
@@ -156,7 +163,7 @@ impl Assembler {
 
     pub fn end_repeat(&mut self) {
         let cursor = self.begin_event(RAX);
-        self.log_word(cursor, Repeat::WORDS - 1, RCX);
+        self.log_word(cursor, Repeat::WORDS as i64 - 1, RCX);
         self.end_event(cursor, Repeat::WORDS);
         if !self.target.traced {
             self.borrow(RCX);
@@ -181,7 +188,7 @@ impl Assembler {
         start
     }
 
-    /// Has a full buffer settled, at the start of a trace that logs its blocks.
+    /// Has a full buffer settled, at the start of a trace that logs its paths.
     pub fn make_room(&mut self, exit: u64, keeping_flags: bool) {
         if !keeping_flags {
             self.compare(KEPT, context(offsets::FULL));

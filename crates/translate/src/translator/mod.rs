@@ -15,8 +15,7 @@
 //! - A trace is dropped when its memory is unmapped or protected anew. One in writable memory checks its own
 //!   source each time that it is entered. Cache memory is never reused, so other threads may still be in it.
 //!
-//! All threads share the code, and one lock guards all of this module. Until there is a second thread, the code
-//! reaches the first one's context directly, which is faster than through `gs`.
+//! All threads share the code, and one lock guards all of this module.
 
 mod assembler;
 mod cache;
@@ -80,7 +79,8 @@ pub enum Progress {
     Between,
     Within {
         counter: u32,
-        instructions: u8,
+        /// How many of its instructions had run, and how many had not.
+        instructions: [u8; 2],
         counted: bool,
     },
     /// A string instruction was repeating.
@@ -153,19 +153,6 @@ impl Translator {
         self.links[link as usize].target
     }
 
-    /// Whether the code is still for the first thread alone, whose area must then lie right above it.
-    pub fn is_for_one_thread(&self) -> bool {
-        self.cache.target.sole_context.is_some()
-    }
-
-    /// Drops the code that only the first thread can run, and makes no more of it.
-    pub fn expect_threads(&mut self) {
-        if self.cache.target.sole_context.take().is_some() {
-            self.lookup.forget(&(0..u64::MAX));
-            self.retranslate(0..u64::MAX);
-        }
-    }
-
     /// Drops what was translated from these addresses, whose mapping has changed.
     pub fn forget(&mut self, range: Range<u64>) {
         self.regions.forget(&range);
@@ -187,6 +174,13 @@ impl Translator {
         self.registry.entry(site.as_ref(), &target)
     }
 
+    /// The [arrival](Self::arrival) in a function that returns to `site` itself, and so enters nothing there.
+    pub fn injection(&mut self, site: u64, target: u64) -> Entry {
+        let function = self.regions.spot(target, &mut self.registry).function_start();
+        self.lookup.injected.insert(function);
+        self.arrival(Some(site), target)
+    }
+
     /// The guest's state at a fault in translated code.
     pub fn mark_at(&self, host: u64) -> Mark {
         self.marks[self.marks.partition_point(|mark| mark.host <= host) - 1]
@@ -194,9 +188,8 @@ impl Translator {
 
     /// Corrects the count of the block that a fault has cut short.
     pub fn recover(&mut self, mark: Mark, tally: &mut Tally) {
-        if let Progress::Within { counter, instructions, counted } = mark.progress {
-            let (prefix, shapes) = (self.registry.prefix(counter, instructions), self.shapes());
-            tally.cut_short((counter, shapes.get(counter)), (prefix, shapes.get(prefix)), counted);
+        if let Progress::Within { counter, instructions: [run, left], counted } = mark.progress {
+            tally.cut_short(counter, self.registry.prefix(counter, run, left), left, counted);
         }
     }
 

@@ -16,7 +16,8 @@ pub struct Registry {
     pub log: Log,
     pub shapes: Shapes,
     within: Option<&'static str>,
-    caches: [Geometry; 3],
+    /// The bytes in a line of the data cache, if paths are logged.
+    data_line: Option<u32>,
     modules: Vec<Arc<Binary>>,
     counters: usize,
     instructions: usize,
@@ -33,12 +34,13 @@ impl Registry {
         log.announce(board);
         log.add(&Definition::Function(None));
         let (shapes, within) = (Shapes::new(), board.settings.within.as_deref());
-        let caches = board.settings.caches.unwrap_or(Geometry::DEFAULTS);
+        let [_, data, _] = board.settings.caches.unwrap_or(Geometry::DEFAULTS);
+        let data_line = board.settings.is_traced().then_some(data.line);
         Self {
             log,
             shapes,
             within,
-            caches,
+            data_line,
             modules,
             counters,
             instructions,
@@ -64,20 +66,25 @@ impl Registry {
         let first_instruction =
             numbered(self.instructions, MAX_INSTRUCTIONS - usize::from(u8::MAX), "instructions");
         self.instructions += block.lengths.len();
-        let shape = Shape::new(&block, address, first_instruction, self.caches);
+        let shape = self.data_line.map(|line| {
+            let before = block.follows.map(|counter| *self.shapes.get(counter));
+            before.unwrap_or_else(|| Shape::at(address, first_instruction)).then(&block, line)
+        });
         self.counter(kind(block), shape)
     }
 
-    pub fn prefix(&mut self, block: u32, instructions: u8) -> u32 {
+    /// The counter of a block that stopped after some `instructions`, with some `left`.
+    pub fn prefix(&mut self, block: u32, instructions: u8, left: u8) -> u32 {
         let counter = self.prefixes.get(&(block, instructions)).copied().unwrap_or_else(|| {
-            self.counter(Counter::Prefix { block, instructions }, self.shapes.get(block).prefix(instructions))
+            let shape = self.data_line.map(|_| self.shapes.get(block).less(left));
+            self.counter(Counter::Prefix { block, instructions }, shape)
         });
         *self.prefixes.entry((block, instructions)).or_insert(counter)
     }
 
     pub fn edge(&mut self, from: Place, to: Place) -> u32 {
         let counter = self.edges.get(&(from, to)).copied();
-        let counter = counter.unwrap_or_else(|| self.counter(Counter::Edge(from, to), Shape::EMPTY));
+        let counter = counter.unwrap_or_else(|| self.counter(Counter::Edge(from, to), None));
         *self.edges.entry((from, to)).or_insert(counter)
     }
 
@@ -106,11 +113,11 @@ impl Registry {
         })
     }
 
-    fn counter(&mut self, counter: Counter, shape: Shape) -> u32 {
+    fn counter(&mut self, counter: Counter, shape: Option<Shape>) -> u32 {
         let number = numbered(self.counters, MAX_COUNTERS, "blocks");
         self.counters += 1;
         self.log.add(&Definition::Counter(counter));
-        self.shapes.set(number, shape);
+        shape.into_iter().for_each(|shape| self.shapes.set(number, shape));
         number
     }
 }

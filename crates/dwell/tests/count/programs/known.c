@@ -57,6 +57,27 @@ static void switch_stacks(void) {
     for (int turn = 0; turn < 10; turn++) swapcontext(&scheduler, &task), after(100000);
 }
 
+// The handler makes `load` call `step_aside` at its first instruction, and a new thread finishes that call.
+ASM(load, "mov rax, [rdi]\n ret");
+ASM(step_aside, "xchg rsp, [rip + set_aside]\n ret");
+ASM(run_aside, "mov rax, rsp\n mov rsp, rsi\n mov [rip + set_aside], rax\n call load\n mov rsp, [rip + set_aside]\n ret");
+long set_aside;
+
+static void inject(int number, siginfo_t *info, void *context) {
+    *(long *)(REGISTER(context, RSP) -= 8) = REGISTER(context, RIP);
+    REGISTER(context, RIP) = (long)step_aside;
+}
+
+static void *take_over(void *address) { return (void *)(sink = step_aside((long)address)); }
+
+static void migrate(void) {
+    pthread_t thread;
+    on(SIGSEGV, inject, 0);
+    ((long (*)(long, char *))run_aside)(0, (char *)pages(16, PROT_READ | PROT_WRITE) + 16 * 4096);
+    pthread_create(&thread, NULL, take_over, &set_aside);
+    pthread_join(thread, NULL);
+}
+
 static void share_out(void) {
     pthread_t thread;
     pthread_create(&thread, NULL, worker, (void *)20000);
@@ -91,6 +112,7 @@ int main(int count, char **words) {
     CASE("longjmp") for (volatile int turn = 0; turn < 10; turn++) setjmp(escape) ? after(100000) : (descend(50), 0);
     CASE("swapcontext") switch_stacks();
     CASE("signal") on(SIGUSR1, handler, 0), raise(SIGUSR1), after(100000);
+    CASE("migrate") migrate();
     CASE("family") share_out();
     CASE("crowd") crowd(number);
     CASE("within") spin(7), wanted(), spin(7), wanted();
