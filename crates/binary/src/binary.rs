@@ -12,7 +12,7 @@ use crate::debug_files::{DebugSearch, Found};
 use crate::elf::{Elf, OpenError};
 use crate::go::GoTable;
 use crate::mapped;
-use crate::symbols::SymbolTable;
+use crate::symbols::{SymbolTable, stub_sections};
 use crate::unwind::cfi::Cfi;
 
 /// An executable or shared library. Addresses are those of the ELF file, not of any process.
@@ -22,6 +22,7 @@ pub struct Binary {
     pub(crate) modified: Option<SystemTime>,
     pub(crate) search: DebugSearch,
     pub(crate) cfi: Cfi,
+    pub(crate) stub_sections: Vec<Range<u64>>,
     debug_file: OnceLock<Found>,
     symbols: OnceLock<SymbolTable>,
     go: OnceLock<Option<GoTable>>,
@@ -46,7 +47,8 @@ impl Binary {
 
     fn new(elf: Elf, path: &str, modified: Option<SystemTime>, search: DebugSearch) -> Self {
         let (debug_file, symbols, go) = Default::default();
-        Self { path: path.to_owned(), cfi: Cfi::new(&elf), elf, modified, search, debug_file, symbols, go }
+        let (cfi, stub_sections) = (Cfi::new(&elf), stub_sections(&elf));
+        Self { path: path.to_owned(), cfi, stub_sections, elf, modified, search, debug_file, symbols, go }
     }
 
     /// The same binary with this debug file, if that is of the same build.

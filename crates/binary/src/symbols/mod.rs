@@ -21,7 +21,7 @@ use rustc_hash::FxHashMap;
 
 pub use kernel::KernelSymbols;
 pub use outline::Routine;
-pub(crate) use plt::is_stub;
+pub(crate) use plt::{is_stub, stub_sections};
 pub(crate) use table::SymbolTable;
 
 use self::demangle::demangle;

@@ -9,18 +9,20 @@ use rustc_hash::FxHashMap;
 use super::demangle::demangle;
 use crate::Binary;
 use crate::arch::flow;
+use crate::elf::Elf;
 
 const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
 const STUB_BYTES: u64 = 16;
 /// The stubs that need no lazy binding can be half the size.
 const SHORT_STUB_BYTES: u64 = 8;
 
+pub(crate) fn stub_sections(elf: &Elf) -> Vec<Range<u64>> {
+    SECTIONS.iter().filter_map(|name| elf.section_range(name)).collect()
+}
+
 /// The addresses of the stub around `address`.
 pub(super) fn stub(binary: &Binary, address: u64) -> Option<Range<u64>> {
-    let section = SECTIONS
-        .iter()
-        .filter_map(|name| binary.elf.section_range(name))
-        .find(|range| range.contains(&address))?;
+    let section = binary.stub_sections.iter().find(|range| range.contains(&address))?;
     let around = |size: u64| {
         let start = address - (address - section.start) % size;
         start..start + size
