@@ -35,6 +35,18 @@ fn a_round_trip_keeps_stacks_weights_and_threads() {
 }
 
 #[test]
+fn the_name_of_the_file_chooses_the_format() {
+    let lab = stocked();
+    for (file, format) in
+        [("a.pb.gz", "pprof"), ("a.speedscope.json", "speedscope"), ("callgrind.out.1", "callgrind")]
+    {
+        lab.shell(&format!("./dwell export node.cpuprofile -o {file}"));
+        lab.shell(&format!("./dwell export node.cpuprofile --format {format} | cmp - {file}"));
+    }
+    assert!(lab.shell("! ./dwell export node.cpuprofile -o a.json 2>&1").contains("give --format"));
+}
+
+#[test]
 fn a_round_trip_keeps_units_awkward_names_and_inlining() {
     let lab = stocked();
     let names = format!("foo::<[u8: 2]>;operator+;</script>;a\"b\\;宽字符;{} 1.500\n", "x".repeat(20_000));
