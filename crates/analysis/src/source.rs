@@ -68,7 +68,10 @@ impl Sources {
     /// The same for a view of a whole program. If the recording found some source, the files that it did not
     /// find are taken for the system's libraries, whose source few people have, and are not mentioned.
     pub fn own_gaps(&self, profile: &Profile) -> Vec<Gap> {
-        let has_some = self.0.values().any(|source| matches!(source, Source::Verified(_)));
+        let was_found = |(&id, source): (_, &Source)| {
+            profile.files[id].hash.is_some() || matches!(source, Source::Verified(_))
+        };
+        let has_some = self.0.iter().any(was_found);
         self.gaps_among(profile, |file| !has_some || file.hash.is_some())
     }
 

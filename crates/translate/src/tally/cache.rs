@@ -5,111 +5,149 @@
 //! model that Cachegrind documents, so the two can be compared. Each thread has caches of its own, which
 //! keeps its counts independent of the scheduler.
 //!
-//! Nearly every access hits, but which way of its set it hits is hard for the host to predict. So lines stay
-//! where they are and carry the time of their last use, and a table of hints leads straight to the likely one.
+//! At the first level nearly every access hits, but which way of its set is hard for the host to predict. So each
+//! line carries the time of its last use, and has a *home* that follows from its address. A hit is one look there.
+//! The last level is too large for that to pay, and keeps each set in order of use.
 
 use std::hint::select_unpredictable;
+use std::ops::Range;
+
+use bytemuck::Zeroable;
 
 use super::Miss;
 use crate::board::Geometry;
 
 /// Far more than a first-level cache has lines, so that two of those seldom share one.
-const HINTS: usize = 1 << 13;
-/// One hint serves this many bytes, whatever the size of a line.
-const HINT_BYTES: u64 = 64;
+const HOMES: usize = 1 << 13;
+/// One home serves this many bytes, whatever the size of a line.
+const HOME_BYTES: u64 = 64;
 
-#[derive(Clone, Copy, bytemuck::Zeroable)]
-struct Way {
-    /// The address of the line. A program cannot use line 0, so it means "empty".
+trait Level {
+    fn geometry(&self) -> Geometry;
+
+    /// Uses the line at `start`, whose set has these `ways`, and says whether it was missing.
+    fn misses_line(&mut self, start: u64, ways: Range<usize>, time: u64) -> bool;
+
+    /// Uses `bytes` at `address`, and says whether any of them were missing. `time` must never fall.
+    #[inline(always)]
+    fn misses(&mut self, address: u64, bytes: u64, time: u64) -> bool {
+        let Geometry { sets, ways, line } = self.geometry();
+        let (shift, ways) = (line.trailing_zeros(), ways as usize);
+        let (mut number, last, mut missed) =
+            (address >> shift, address.wrapping_add(bytes - 1) >> shift, false);
+        loop {
+            let first = (number & u64::from(sets - 1)) as usize * ways;
+            missed |= self.misses_line(number << shift, first..first + ways, time);
+            if std::mem::replace(&mut number, last) == last {
+                return missed;
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Zeroable)]
+struct Line {
+    /// Its address. A program cannot use line 0, so that means "empty".
     start: u64,
     used: u64,
 }
 
-pub struct Cache {
-    ways: Box<[Way]>,
-    /// Where the line of an address was when it was last looked for.
-    hints: [u16; HINTS],
-    set_mask: u64,
-    set_size: usize,
-    pub line: u64,
+pub struct FirstLevel {
+    pub geometry: Geometry,
+    homes: [Line; HOMES],
+    /// The way of the line in each home.
+    owners: [u32; HOMES],
+    /// The time in a way is current only while another line has taken its line's home.
+    ways: Box<[Line]>,
 }
 
-impl Cache {
-    pub fn new(Geometry { sets, ways, line }: Geometry) -> Self {
-        Self {
-            ways: bytemuck::zeroed_slice_box(sets as usize * ways as usize),
-            hints: [0; HINTS],
-            set_mask: u64::from(sets - 1),
-            set_size: ways as usize,
-            line: line.into(),
-        }
-    }
-
-    /// The ways apart from the hints, so that a loop can keep their address in a register.
-    #[inline(always)]
-    pub fn shortcut(&mut self) -> Shortcut<'_> {
-        Shortcut { ways: &mut self.ways, hints: &self.hints }
-    }
-
-    /// Uses `bytes` at `address`, and says whether any of them were missing. `time` must never fall.
-    #[inline(always)]
-    pub fn misses(&mut self, address: u64, bytes: u64, time: u64) -> bool {
-        let last = address.wrapping_add(bytes - 1);
-        self.misses_line(address, time) | (address ^ last >= self.line && self.misses_line(last, time))
-    }
-
-    #[inline(always)]
-    fn misses_line(&mut self, address: u64, time: u64) -> bool {
-        let line = self.line;
-        if self.shortcut().hits(address, line, time) {
-            return false;
-        }
-        let start = address & !(self.line - 1);
-        let first = (address >> self.line.trailing_zeros() & self.set_mask) as usize * self.set_size;
-        let set = &mut self.ways[first..first + self.set_size];
-        // The line itself comes before all others, and then the one that was used least recently.
-        let (mut index, mut least) = (0, u64::MAX);
-        for (candidate, way) in set.iter().enumerate() {
-            let rank = select_unpredictable(way.start == start, 0, way.used + 1);
-            (index, least) = select_unpredictable(rank < least, (candidate, rank), (index, least));
-        }
-        set[index] = Way { start, used: time };
-        self.hints[(address / HINT_BYTES) as usize % HINTS] = (first + index) as u16;
-        least != 0
-    }
+fn home(address: u64) -> usize {
+    (address / HOME_BYTES) as usize % HOMES
 }
 
-/// The way into a cache for accesses that hit.
-pub struct Shortcut<'c> {
-    ways: &'c mut [Way],
-    hints: &'c [u16; HINTS],
+fn empty_ways<T: Zeroable>(geometry: Geometry) -> Box<[T]> {
+    bytemuck::zeroed_slice_box(geometry.sets as usize * geometry.ways as usize)
 }
 
-impl Shortcut<'_> {
-    /// Uses `address` if its hint leads to a line that starts less than `room` before it, and says whether it did.
+impl FirstLevel {
+    fn new(geometry: Geometry) -> Self {
+        Self { geometry, homes: [Line::zeroed(); _], owners: [0; _], ways: empty_ways(geometry) }
+    }
+
+    /// Uses `address` if its home has a line that starts less than `room` before it, and says whether it did.
     #[inline(always)]
     pub fn hits(&mut self, address: u64, room: u64, time: u64) -> bool {
-        let hint = self.hints[(address / HINT_BYTES) as usize % HINTS];
-        // SAFETY: a hint is 0 or the low bits of a way's index, and a cache has at least one way.
-        let way = unsafe { self.ways.get_unchecked_mut(usize::from(hint)) };
-        let is_hit = address.wrapping_sub(way.start) < room;
+        let line = &mut self.homes[home(address)];
+        let is_hit = address.wrapping_sub(line.start) < room;
         if is_hit {
-            way.used = time;
+            line.used = time;
         }
         is_hit
     }
 }
 
+impl Level for FirstLevel {
+    fn geometry(&self) -> Geometry {
+        self.geometry
+    }
+
+    #[inline(always)]
+    fn misses_line(&mut self, start: u64, ways: Range<usize>, time: u64) -> bool {
+        if self.hits(start, 1, time) {
+            return false;
+        }
+        // The line itself comes before all others, and then the one that was used least recently.
+        let (mut index, mut least) = (0, u64::MAX);
+        for (candidate, way) in ways.clone().zip(&self.ways[ways]) {
+            let at_home = self.homes[home(way.start)];
+            let used = select_unpredictable(at_home.start == way.start, at_home.used, way.used);
+            let rank = select_unpredictable(way.start == start, 0, used + 1);
+            (index, least) = select_unpredictable(rank < least, (candidate, rank), (index, least));
+        }
+        let evicted = std::mem::replace(&mut self.ways[index].start, start);
+        if self.homes[home(evicted)].start == evicted {
+            self.homes[home(evicted)] = Line::zeroed();
+        }
+        let displaced = std::mem::replace(&mut self.homes[home(start)], Line { start, used: time });
+        let owner = std::mem::replace(&mut self.owners[home(start)], index as u32);
+        if displaced.start != 0 {
+            self.ways[owner as usize].used = displaced.used;
+        }
+        least != 0
+    }
+}
+
+struct LastLevel {
+    geometry: Geometry,
+    /// The addresses of the lines. Each set has its most recent one first.
+    ways: Box<[u64]>,
+}
+
+impl Level for LastLevel {
+    fn geometry(&self) -> Geometry {
+        self.geometry
+    }
+
+    #[inline(always)]
+    fn misses_line(&mut self, start: u64, ways: Range<usize>, _: u64) -> bool {
+        let mut moved = start;
+        self.ways[ways].iter_mut().all(|way| {
+            std::mem::swap(way, &mut moved);
+            moved != start
+        })
+    }
+}
+
 pub struct Hierarchy {
-    pub instructions: Cache,
-    pub data: Cache,
-    last_level: Cache,
+    pub instructions: FirstLevel,
+    pub data: FirstLevel,
+    last_level: LastLevel,
 }
 
 impl Hierarchy {
-    pub fn new(geometries: [Geometry; 3]) -> Self {
-        let [instructions, data, last_level] = geometries.map(Cache::new);
-        Self { instructions, data, last_level }
+    pub fn new([instructions, data, last]: [Geometry; 3]) -> Self {
+        let last_level = LastLevel { geometry: last, ways: empty_ways(last) };
+        Self { instructions: FirstLevel::new(instructions), data: FirstLevel::new(data), last_level }
     }
 
     /// Makes an access through the first-level cache that has misses of the kind `first`. It says how many
@@ -133,10 +171,10 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for (sets, ways, line) in [(1, 4, 64), (2, 2, 16), (8, 3, 64), (4, 8, 256)] {
             let (mut cache, mut lists) =
-                (Cache::new(Geometry { sets, ways, line }), vec![vec![]; sets as usize]);
-            let (line, far) = (u64::from(line), HINTS as u64 * HINT_BYTES);
+                (Hierarchy::new([Geometry { sets, ways, line }; 3]), vec![vec![]; sets as usize]);
+            let (line, far) = (u64::from(line), HOMES as u64 * HOME_BYTES);
             for time in 1..20_000 {
-                // Addresses that lie `far` apart share their hint.
+                // Addresses that lie `far` apart share their home.
                 let address = random.u64(1..3) * far + random.u64(..u64::from(sets * ways) * line);
                 let (bytes, mut expected) = (if sets > 1 { random.u64(1..=16) } else { 1 }, false);
                 for number in address / line..=(address + bytes - 1) / line {
@@ -146,9 +184,10 @@ mod tests {
                     list.insert(0, number);
                     list.truncate(ways as usize);
                 }
-                let missed = !cache.shortcut().hits(address, line + 1 - bytes, time)
-                    && cache.misses(address, bytes, time);
-                assert_eq!(missed, expected, "access {time} of {sets} sets");
+                let first = !cache.data.hits(address, line + 1 - bytes, time)
+                    && cache.data.misses(address, bytes, time);
+                let last = cache.last_level.misses(address, bytes, time);
+                assert_eq!([first, last], [expected; 2], "access {time} of {sets} sets");
             }
         }
     }

@@ -106,22 +106,21 @@ impl Model for Machine {
             Ending::Conditional | Ending::Certain => {}
         }
 
-        let mut line = shape.start & self.caches.instructions.line.wrapping_neg();
+        let line_bytes = u64::from(self.caches.instructions.geometry.line);
+        let mut line = shape.start & line_bytes.wrapping_neg();
         while line < shape.end {
             *time += 1;
-            if !self.caches.instructions.shortcut().hits(line, 1, *time) {
+            if !self.caches.instructions.hits(line, 1, *time) {
                 self.fetch_slowly(shape, line, *time);
             }
-            line += self.caches.instructions.line;
+            line += line_bytes;
         }
 
-        let mut data = self.caches.data.shortcut();
         for (probe, &logged) in shape.probes.iter().zip(logged) {
             let address = logged.wrapping_add_signed(probe.offset);
             *time += 1;
-            if !data.hits(address, probe.room, *time) {
+            if !self.caches.data.hits(address, probe.room, *time) {
                 self.access_slowly(shape, &probe.access, address, *time);
-                data = self.caches.data.shortcut();
             }
         }
     }
@@ -131,7 +130,8 @@ impl Model for Machine {
         let Some(element) = shape.probes.first().map(|probe| probe.access) else { return };
         let (byte, bytes) = (Access { bytes: 1, ..element }, repeat.iterations * u64::from(element.bytes));
         let starts = &[repeat.source, repeat.destination][2 - shape.probes.len().min(2)..];
-        for offset in (0..bytes).step_by(self.caches.data.line as usize).chain(bytes.checked_sub(1)) {
+        for offset in (0..bytes).step_by(self.caches.data.geometry.line as usize).chain(bytes.checked_sub(1))
+        {
             for start in starts {
                 self.clock.time += 1;
                 self.access_slowly(shape, &byte, start.wrapping_add(offset), self.clock.time);

@@ -6,8 +6,8 @@
 const COUNTER_BITS: u32 = 14;
 const HISTORY_BITS: u32 = 7;
 const TARGETS: usize = 1 << 9;
-/// What a counter becomes, by its value and the outcome. From 2 on it predicts "taken".
-const LEARNED: [u8; 8] = [0, 1, 0, 2, 1, 3, 2, 3];
+/// The highest value of a counter. From half of that on, it predicts "taken".
+const SURE: u8 = 3;
 
 /// The last outcomes, shifted to where they enter the choice of a counter.
 #[derive(Clone, Copy, Default)]
@@ -26,14 +26,11 @@ impl Predictor {
     /// Learns the outcome of a conditional branch, and says whether it was a surprise.
     #[inline(always)]
     pub fn misses_condition(&mut self, History(history): &mut History, address: u16, taken: bool) -> bool {
-        let (counter, taken) = (
-            &mut self.counters[(u64::from(address) ^ *history) as usize % (1 << COUNTER_BITS)],
-            u64::from(taken),
-        );
-        let before = u64::from(*counter);
-        *counter = LEARNED[(2 * before + taken) as usize % LEARNED.len()];
-        *history = *history << 1 | taken << (COUNTER_BITS - HISTORY_BITS);
-        before / 2 != taken
+        let counter = &mut self.counters[(u64::from(address) ^ *history) as usize % (1 << COUNTER_BITS)];
+        let before = *counter;
+        *counter = if taken { before + u8::from(before < SURE) } else { before.saturating_sub(1) };
+        *history = *history << 1 | u64::from(taken) << (COUNTER_BITS - HISTORY_BITS);
+        (before > SURE / 2) != taken
     }
 
     /// Learns the address that an indirect branch has gone to, and says whether it was a surprise.

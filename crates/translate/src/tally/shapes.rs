@@ -33,10 +33,10 @@ impl Work {
     /// The costs of doing it so many times.
     #[inline(always)]
     pub fn costs(self, times: u64) -> Costs<TRACED_PAIRS> {
-        let [instructions, reads, writes, branches] = [0, 1, 2, 3].map(|part| {
-            (self.0 >> Self::SHIFTS[part]) % (1 << (Self::SHIFTS[part + 1] - Self::SHIFTS[part]))
-        });
-        Costs::of(0, [instructions, 0, reads, writes, branches].map(|part| part * times))
+        let part = |index: usize| {
+            times * ((self.0 >> Self::SHIFTS[index]) % (1 << (Self::SHIFTS[index + 1] - Self::SHIFTS[index])))
+        };
+        Costs::of(0, [part(0), 0, part(1), part(2), part(3)])
     }
 }
 
