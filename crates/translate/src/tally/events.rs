@@ -24,12 +24,12 @@ pub enum Kind {
     /// The blocks of a trace that have run. Each makes the event longer, and puts its own counter in the tag.
     Path,
     Edge,
-    Repeat,
     Call,
     /// A jump to the start of another function.
     Jump,
     /// A return, or a jump that has moved the stack pointer.
     Return,
+    Repeat,
 }
 
 impl Kind {
