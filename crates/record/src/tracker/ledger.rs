@@ -153,6 +153,15 @@ impl Ledger {
         self.clocks.running + missing + if self.in_wait && unread == 0 { 0 } else { tail }
     }
 
+    /// Pays the first half step of a brief process to no stack. No sample falls there, and the samples of its
+    /// own code must not stand for the kernel's work of starting it.
+    pub fn pay_start(&mut self) {
+        if let Some(step) = self.samples.first().map(|row| row.amount).filter(|&step| step < self.period) {
+            let amount = self.take_running(step / 2);
+            self.paid.push(self.row(None, Cost::Running, amount));
+        }
+    }
+
     fn pay_runnable(&mut self) {
         let amount = std::mem::take(&mut self.runnable);
         self.paid.push(self.row(self.last_stack, Cost::Runnable, amount));
@@ -332,6 +341,16 @@ mod tests {
         (1..=4).for_each(|index| ledger.sampled(StackId::new(0), StackId::new(0), index * MS, MS));
         ledger.read(Clocks { time: 3 * MS, running: MS, runnable: 0 }, true);
         assert_eq!(ledger.estimate_running(4 * MS, Division::Own), 4 * MS);
+    }
+
+    #[test]
+    fn the_samples_of_a_brief_process_do_not_stand_for_its_start() {
+        let (mut ledger, mut rows) = (Ledger::new(ThreadId::new(0), Clocks::default(), 80 * MS), Vec::new());
+        (1..=3).for_each(|index| ledger.sampled(StackId::new(0), StackId::new(0), index * 10 * MS, 10 * MS));
+        ledger.read(Clocks { time: 35 * MS, running: 35 * MS, runnable: 0 }, true);
+        ledger.pay_start();
+        ledger.settle(Division::Own, true, &mut Pool::default(), &mut rows);
+        assert_eq!((total(&rows, Some(0)), total(&rows, None)), (30, 5));
     }
 
     #[test]

@@ -35,6 +35,9 @@ impl Payout {
             let running = end.cpu.unwrap_or_else(|| ledger.estimate_running(end.time, division));
             ledger.read(Clocks { time: end.time, running, ..ledger.clocks }, counted);
             ledger.moved(2 * gap, None);
+            if division == Division::Own && thread.task.tid == thread.task.pid {
+                ledger.pay_start();
+            }
         }
         let mut rows = Vec::new();
         ledger.settle(division, closing || thread.end.is_some(), &mut self.pool, &mut rows);
