@@ -6,6 +6,8 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 
 use dwell_binary::arch::{Register, Registers};
 use dwell_binary::unwind::Mapping;
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
@@ -193,6 +195,16 @@ impl Probe {
     }
 }
 
+/// Grows the table of descriptors. Once a process has threads, each doubling of it blocks for some 15 ms.
+pub fn make_room_for_probes() {
+    const DESCRIPTORS: u64 = 1 << 14;
+    let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(limit, _)| limit);
+    if let Ok(file) = File::open("/") {
+        let highest = FcntlArg::F_DUPFD_CLOEXEC(DESCRIPTORS.min(limit) as i32 - 1);
+        _ = fcntl(file, highest).and_then(nix::unistd::close);
+    }
+}
+
 /// Reads a small file from its start. Descriptors near the limit are not kept, so that some stay free.
 fn reread<'b>(kept: &mut Option<File>, task: Task, name: &str, buffer: &'b mut [u8]) -> io::Result<&'b str> {
     const SPARE_DESCRIPTORS: u64 = 256;
@@ -201,7 +213,7 @@ fn reread<'b>(kept: &mut Option<File>, task: Task, name: &str, buffer: &'b mut [
         None => {
             let file = File::open(task.path(name))?;
             let length = file.read_at(buffer, 0)?;
-            let (limit, _) = nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE)?;
+            let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
             let number = std::os::fd::AsRawFd::as_raw_fd(&file) as u64;
             *kept = (number + SPARE_DESCRIPTORS < limit).then_some(file);
             length

@@ -8,7 +8,7 @@ use dwell_profile::{Metric, Profile, Run, Unit};
 use crate::clock::{self, MILLISECOND, SECOND};
 use crate::output::{Batch, Output, Pending};
 use crate::procfs::{self, Task};
-use crate::samplers::{Event, Samplers};
+use crate::samplers::Samplers;
 use crate::target::managed::{self, Litter};
 use crate::tracker::{Binaries, Tracker, Watcher};
 use crate::{Error, Notice, Options, Program, Progress, Recording, Window};
@@ -25,9 +25,18 @@ const WAIT_FREQUENCY: u32 = 997;
 pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Recording, Error> {
     let mut program = Program::new(&options.subject)?;
     let mut session = Session::start(options, &mut program)?;
+    outrank_program();
     session.run(&mut program, options.window, progress);
     let outcome = session.finish(&program);
     Ok(program.conclude(outcome, progress))
+}
+
+/// Has this thread alone go first, where that is allowed. Among thousands of busy threads, its fair share of
+/// the CPUs would not empty the samplers' buffers.
+fn outrank_program() {
+    const HIGHEST: i32 = -20;
+    // SAFETY: it takes no pointers.
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, HIGHEST) };
 }
 
 struct Session {
@@ -41,8 +50,6 @@ struct Session {
     sampling_since: Option<u64>,
     /// Sampling was never paused.
     unbroken: bool,
-    /// Events that are too recent for all their causes to have arrived from the other CPUs.
-    events: Vec<Event>,
     /// A JVM has been found, and the user told how it could give better stacks.
     advised: bool,
 }
@@ -53,6 +60,7 @@ impl Session {
         let unwritable = |error| setup.unwritable(error);
         // The program has its own copy of this by now.
         nix::sys::prctl::set_timerslack(1)?;
+        procfs::make_room_for_probes();
         let pending = Pending::create(&setup.output).map_err(unwritable)?;
         let writer = pending.writer().and_then(Writer::new).map_err(unwritable)?;
         let mut samplers = Samplers::start(options, program.pid, program.path.as_deref())?;
@@ -83,7 +91,7 @@ impl Session {
             origin,
             sampling_since,
             unbroken: !paused,
-            events: Vec::new(),
+
             advised: false,
         };
         session.flush();
@@ -96,7 +104,7 @@ impl Session {
         let (mut batch_due, mut flush_due, mut has_exited) = (0, self.origin + FIRST_FLUSH, false);
         loop {
             let due = self.watcher.due.min(resume_at).min(stop_at);
-            let notice = program.listen(due.saturating_sub(clock::now()));
+            let notice = program.listen(due.saturating_sub(clock::now()).min(self.samplers.patience()));
             self.drain();
             match notice {
                 Some(Notice::Resume) => self.set_paused(false),
@@ -151,11 +159,15 @@ impl Session {
 
     /// Hands the tracker all that happened before now.
     fn drain(&mut self) {
-        let horizon = clock::now();
-        self.run.lost += self.samplers.each().map(|sampler| sampler.drain(&mut self.events)).sum::<u64>();
-        self.events.sort_by_key(|event| event.time);
-        let ripe = self.events.partition_point(|event| event.time <= horizon);
-        self.events.drain(..ripe).for_each(|event| self.tracker.apply(event));
+        let (events, lost) = self.samplers.take();
+        for event in events {
+            self.tracker.apply(event);
+            self.samplers.keep_up();
+        }
+        if lost > 0 {
+            self.run.lost += lost;
+            self.tracker.missed_events();
+        }
     }
 
     fn duration(&self) -> u64 {

@@ -15,17 +15,20 @@ FRAME void *in_thread(void *unused) {
     return unused;
 }
 
-FRAME void threads(int count) {
+FRAME void threads(int count, void (*once_started)(void)) {
     pthread_t all[count];
     pthread_attr_t small;
     pthread_attr_init(&small);
     pthread_attr_setstacksize(&small, 64 << 10);
     pthread_barrier_init(&gathered, NULL, count + 1);
     for (int index = 0; index < count; index++) CHECK(pthread_create(&all[index], &small, in_thread, NULL) == 0);
+    if (once_started) once_started();
     nap(0.3);
     pthread_barrier_wait(&gathered);
     for (int index = 0; index < count; index++) pthread_join(all[index], NULL);
 }
+
+static void wake_dwell(void) { kill(getppid(), SIGCONT), nap(0.05), burn(0.02); }
 
 FRAME void processes(char *program, int count) {
     for (int status; count--;) {
@@ -37,7 +40,9 @@ FRAME void processes(char *program, int count) {
 
 int main(int argc, char **argv) {
     CASE("member") member();
-    CASE("threads") threads(atoi(argv[2]));
+    CASE("threads") threads(atoi(argv[2]), NULL);
+    // The threads start when dwell has been stopped for long enough to fill its buffers.
+    CASE("unseen") kill(getppid(), SIGSTOP), burn(0.3), threads(atoi(argv[2]), wake_dwell);
     CASE("processes") processes(argv[0], atoi(argv[2]));
     // Keeps changing in every way, between the lines `ready` and `done`.
     CASE("restless") {

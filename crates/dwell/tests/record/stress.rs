@@ -27,6 +27,15 @@ fn thousands_of_threads_that_work_briefly_and_then_wait_are_all_accounted_for() 
 }
 
 #[test]
+fn threads_that_start_while_samples_are_being_lost_are_found_later() {
+    let lab = Lab::with("crowd");
+    for setting in MAIN_SETTINGS {
+        lab.record(setting, "-- ./crowd unseen 100");
+        assert_eq!(lab.report("--by thread --limit 0").rows().len(), 101, "{setting:?}");
+    }
+}
+
+#[test]
 fn the_allocations_of_hundreds_of_short_processes_all_count() {
     let lab = Lab::with("crowd");
     lab.shell("./dwell heap -q ./crowd processes 300");

@@ -1,4 +1,4 @@
-//! Picks the samplers for a recording.
+//! Picks the samplers for a recording, and gathers their events.
 
 use std::path::Path;
 
@@ -7,7 +7,8 @@ use dwell_binary::{Binary, DebugSearch};
 use super::perf::{Perf, Reach, Start};
 use super::ptrace::Ptrace;
 use super::timer::Timer;
-use super::{Sampler, Source};
+use super::{Event, Sampler, Source};
+use crate::clock;
 use crate::procfs::{self, Task};
 use crate::{Error, Options, SamplerChoice};
 
@@ -18,6 +19,11 @@ pub struct Samplers {
     /// The index of the sampler for threads that the timer does not reach, once there is one.
     fallback: Option<usize>,
     paused: bool,
+    /// What has been drained and not taken, and how many samples were lost meanwhile.
+    events: Vec<Event>,
+    lost: u64,
+    /// When the samplers must be drained again.
+    due: u64,
 }
 
 fn boxed(sampler: Result<impl Sampler + 'static, Error>) -> Result<Box<dyn Sampler>, Error> {
@@ -53,7 +59,8 @@ impl Samplers {
         if !options.counters.is_empty() && matches!(all[0].source(), Source::Timer | Source::Ptrace) {
             all.push(any_perf(false)?);
         }
-        Ok(Self { all, frequency: options.frequency, fallback: None, paused: false })
+        let (fallback, paused, events, lost, due) = Default::default();
+        Ok(Self { all, frequency: options.frequency, fallback, paused, events, lost, due })
     }
 
     pub fn main(&self) -> &dyn Sampler {
@@ -62,6 +69,33 @@ impl Samplers {
 
     pub fn each(&mut self) -> impl Iterator<Item = &mut Box<dyn Sampler>> {
         self.all.iter_mut()
+    }
+
+    /// The longest time that may pass until the next drain.
+    pub fn patience(&self) -> u64 {
+        self.all.iter().map(|sampler| sampler.patience()).min().expect("there is a main sampler")
+    }
+
+    /// Empties the samplers' buffers if that is due. Any loop over all threads must call this.
+    pub fn keep_up(&mut self) {
+        if clock::now() >= self.due {
+            self.drain();
+        }
+    }
+
+    fn drain(&mut self) {
+        self.lost += self.all.iter_mut().map(|sampler| sampler.drain(&mut self.events)).sum::<u64>();
+        self.due = clock::now().saturating_add(self.patience());
+    }
+
+    /// All that happened before now, in order, and how many samples were lost. Later events stay, since their
+    /// causes may not have arrived from the other CPUs.
+    pub fn take(&mut self) -> (Vec<Event>, u64) {
+        let horizon = clock::now();
+        self.drain();
+        self.events.sort_by_key(|event| event.time);
+        let later = self.events.split_off(self.events.partition_point(|event| event.time <= horizon));
+        (std::mem::replace(&mut self.events, later), std::mem::take(&mut self.lost))
     }
 
     pub fn set_paused(&mut self, paused: bool) {

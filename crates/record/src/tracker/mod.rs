@@ -76,14 +76,29 @@ pub struct Tracker {
     paused: bool,
     /// When something last happened that is better seen at the full rate.
     eventful: u64,
+    /// Events were lost, so there may be threads that no sampler has announced.
+    has_gaps: bool,
     pub samples: u64,
 }
 
 impl Tracker {
     pub fn new(binaries: Binaries, litter: Litter, source: Source, period: u64, paused: bool) -> Self {
-        let (processes, threads, roster, payout, eventful, samples) = Default::default();
+        let (processes, threads, roster, payout, eventful, has_gaps, samples) = Default::default();
         let stacks = Stacks::new(binaries);
-        Self { processes, threads, stacks, roster, payout, litter, source, period, paused, eventful, samples }
+        Self {
+            processes,
+            threads,
+            stacks,
+            roster,
+            payout,
+            litter,
+            source,
+            period,
+            paused,
+            eventful,
+            has_gaps,
+            samples,
+        }
     }
 
     /// A process in which a Java virtual machine has been found.
@@ -145,6 +160,12 @@ impl Tracker {
             self.litter.watch(pid);
             self.rename(pid, name);
         }
+    }
+
+    /// Notes that a sampler has lost events, so that `/proc` is asked what they would have said.
+    pub fn missed_events(&mut self) {
+        self.has_gaps = true;
+        self.processes.values_mut().for_each(|process| process.image.stale = true);
     }
 
     /// Stops or resumes counting. The caller has just looked at every thread.

@@ -53,13 +53,12 @@ impl Watcher {
         if middle >= self.idle_due {
             self.idle_due = middle + self.look_at_idle(tracker, samplers, start);
         }
-        if middle >= self.survey_due {
+        if middle >= self.survey_due || tracker.has_gaps {
             self.survey(tracker, samplers, middle);
         }
         let calm = tracker.paused || tracker.eventful + CALM_AFTER < start;
         let gap = if calm { tracker.period.max(CALM_GAP) } else { tracker.period };
-        let patience = samplers.each().map(|sampler| sampler.patience()).min().unwrap_or(gap);
-        let gap = gap.min(patience).max(self.cost * BUSY_BUDGET);
+        let gap = gap.min(samplers.patience()).max(self.cost * BUSY_BUDGET);
         self.due = start + fastrand::u64(gap / 2..=gap * 3 / 2);
     }
 
@@ -94,7 +93,9 @@ impl Watcher {
         self.tids.extend(
             tracker.threads.values().filter(|it| it.end.is_none() && wanted(&it.watch)).map(|it| it.task.tid),
         );
-        for done in self.tids.iter().filter_map(|&tid| tracker.look(tid, samplers)) {
+        for &tid in &self.tids {
+            samplers.keep_up();
+            let Some(done) = tracker.look(tid, samplers) else { continue };
             self.activity.arrivals += done.arrivals;
             self.activity.running += done.running;
         }
@@ -105,11 +106,17 @@ impl Watcher {
         let rate = done.arrivals * SECOND / done.running.max(now - self.surveyed).max(1);
         samplers.each().for_each(|sampler| sampler.adapt(rate));
         let since = std::mem::replace(&mut self.surveyed, now);
-        if matches!(tracker.source, Source::Timer | Source::Ptrace) {
-            let active: Vec<_> =
-                tracker.threads.values().filter(|it| it.watch.active >= since).map(|it| it.task).collect();
+        let (has_gaps, known_before) = (tracker.has_gaps, tracker.threads.len());
+        if has_gaps || matches!(tracker.source, Source::Timer | Source::Ptrace) {
+            let active: Vec<_> = tracker
+                .threads
+                .values()
+                .filter(|it| has_gaps || it.watch.active >= since)
+                .map(|it| it.task)
+                .collect();
             let mut pids: Vec<_> = active
                 .iter()
+                .inspect(|_| samplers.keep_up())
                 .flat_map(|task| task.children())
                 .filter(|pid| !tracker.processes.contains_key(pid))
                 .collect();
@@ -118,8 +125,13 @@ impl Watcher {
             pids.dedup();
             let known = |pid| tracker.live_threads().filter(|task| task.pid == pid).count();
             pids.retain(|&pid| procfs::thread_count(pid) != known(pid));
-            pids.into_iter().flat_map(procfs::threads).for_each(|task| tracker.discover(task, now, true));
+            for task in pids.into_iter().flat_map(procfs::threads) {
+                samplers.keep_up();
+                tracker.discover(task, now, true);
+            }
         }
+        // What has just been found may have children of its own.
+        tracker.has_gaps &= tracker.threads.len() > known_before;
         let gap = if tracker.source == Source::Ptrace { SURVEY_GAP / 5 } else { SURVEY_GAP };
         self.survey_due = now + gap.max((clock::now() - now).min(10 * MILLISECOND) * 2 * IDLE_BUDGET);
     }
