@@ -76,7 +76,7 @@ print(subprocess.check_output([\"echo\", \"child\"]))'",
 fn runtimes_with_their_own_signals_and_generated_code_run() {
     let lab = Lab::new();
     lab.shell(&format!(
-        "cp '{}'/Churn.* .; GOCACHE=${{TMPDIR:-/tmp}}/dwell-tests-go go build -o churn Churn.go; javac Churn.java
+        "cp '{}'/Churn.* .; go build -o churn Churn.go; javac Churn.java
          cp $(command -v node) node",
         here("programs").display()
     ));

@@ -39,7 +39,7 @@ pub fn source(name: &str) -> PathBuf {
 impl Lab {
     pub fn new() -> Self {
         static TURN: Mutex<()> = Mutex::new(());
-        let is_timeless = env!("CARGO_CRATE_NAME") == "count";
+        let is_timeless = ["count", "fleet", "formats", "ship"].contains(&env!("CARGO_CRATE_NAME"));
         let _turn = (!is_timeless).then(|| TURN.lock().unwrap_or_else(PoisonError::into_inner));
         let lab = Self { folder: tempfile::tempdir().unwrap(), _turn };
         // Like /tmp, so that the timer's library may live below it.
@@ -80,7 +80,8 @@ impl Lab {
         let mut command = Command::new(words.next().unwrap());
         command.args(words).current_dir(self.path("")).stdin(Stdio::null());
         command.env("XDG_CACHE_HOME", self.path(&format!("cache-{setting:?}")));
-        command.env_remove("COLUMNS").env_remove("DEBUGINFOD_URLS");
+        command.env("GOCACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("go"));
+command.env_remove("COLUMNS").env_remove("DEBUGINFOD_URLS");
         command
     }
 
