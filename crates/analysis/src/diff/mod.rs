@@ -86,7 +86,7 @@ pub struct Diff {
 }
 
 /// Two profiles with their functions matched.
-struct Comparison<'a> {
+pub struct Comparison<'a> {
     measures: [&'a Measure<'a>; 2],
     /// The same without what the machine makes erratic, if there is any of that.
     steady: Option<[Measure<'a>; 2]>,
@@ -96,7 +96,8 @@ struct Comparison<'a> {
 }
 
 impl<'a> Comparison<'a> {
-    fn new(measures: [&'a Measure<'a>; 2]) -> Result<Self, Error> {
+    /// Matches the old one's functions with the new one's.
+    pub fn new(measures: [&'a Measure<'a>; 2]) -> Result<Self, Error> {
         if measures[0].metric().unit != measures[1].metric().unit {
             return Err(Error::Incomparable(measures[1].metric().name.clone()));
         }
@@ -138,8 +139,12 @@ impl<'a> Comparison<'a> {
 impl Diff {
     /// Compares two profiles by function.
     pub fn new(before: &Measure, after: &Measure) -> Result<Self, Error> {
-        let measures = [before, after];
-        let comparison = Comparison::new(measures)?;
+        Ok(Self::of(&Comparison::new([before, after])?))
+    }
+
+    /// The same for profiles that are already matched.
+    pub fn of(comparison: &Comparison) -> Self {
+        let measures @ [before, after] = comparison.measures;
         let is_used = |pair: &[Residency; 2]| pair.iter().any(|cost| cost.inclusive.value > 0);
         let used = comparison.costs.iter().filter(|pair| is_used(pair)).count();
         // Each row is judged twice: by its total and by its self cost.
@@ -175,13 +180,13 @@ impl Diff {
                         or the machine.";
             gaps.insert(0, Gap::general(text));
         }
-        Ok(Self {
+        Self {
             metric: after.metric().clone(),
             total: comparison.total(&noise),
             drift: noise.drift,
             rows,
             gaps,
-        })
+        }
     }
 }
 

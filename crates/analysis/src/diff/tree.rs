@@ -6,7 +6,7 @@ use dwell_profile::{Id, IdMap, StackId};
 
 use super::{Change, Comparison};
 use crate::tree::{CallTree, Label, Shape};
-use crate::{Error, Gap, Measure, Weight};
+use crate::{Error, Gap, Weight};
 
 /// Each tree is built this much finer than it is shown, so that a path which shrank a little below the
 /// limit does not read as gone.
@@ -51,14 +51,13 @@ struct Path {
 }
 
 impl DiffTree {
-    /// Compares two profiles by path. Each comes with its own shape, since a focus holds one profile's ids.
-    pub fn new(sides: [(&Measure, &Shape); 2]) -> Result<Self, Error> {
-        let measures = sides.map(|(measure, _)| measure);
-        let comparison = Comparison::new(measures)?;
+    /// Compares two profiles by path. Each has its own shape, since a focus holds one profile's ids.
+    pub fn new(comparison: &Comparison, shapes: [&Shape; 2]) -> Result<Self, Error> {
+        let measures = comparison.measures;
         let (mut paths, mut known) = (vec![Path::default()], IdMap::default());
         let steady = comparison.steady.iter().flatten();
         for (column, measure) in measures.into_iter().chain(steady).enumerate() {
-            let (side, shape) = (column % 2, sides[column % 2].1);
+            let (side, shape) = (column % 2, shapes[column % 2]);
             let tree =
                 CallTree::new(measure, &Shape { min_share: shape.min_share / FINER, ..shape.clone() })?;
             let mut above = vec![0];
@@ -82,7 +81,7 @@ impl DiffTree {
             }
         }
         let larger = |path: &Path| path.weights[0].value.max(path.weights[1].value);
-        let (_, shape) = sides[1];
+        let [_, shape] = shapes;
         let least = (larger(&paths[0]) as f64 * shape.min_share) as u64;
         for index in (0..paths.len()).rev() {
             if larger(&paths[index]) < least {

@@ -1,6 +1,6 @@
 //! Differences between profiles, and the noise that they must exceed.
 
-use dwell_analysis::diff::{Diff, DiffTree};
+use dwell_analysis::diff::{Comparison, Diff, DiffTree};
 use dwell_analysis::tree::Shape;
 use dwell_profile::Profile;
 
@@ -49,7 +49,8 @@ fn a_doubled_a_new_and_a_vanished_function_are_named_and_the_rest_is_unchanged()
 fn the_differential_tree_has_room_for_what_vanished() {
     let [before, after] = changed_pair();
     let shape = Shape::default();
-    let tree = DiffTree::new([(&measure(&before), &shape), (&measure(&after), &shape)]).unwrap();
+    let tree =
+        DiffTree::new(&Comparison::new([&measure(&before), &measure(&after)]).unwrap(), [&shape; 2]).unwrap();
     let nodes: Vec<_> =
         tree.nodes.iter().map(|node| (node.name.as_str(), node.extent, node.change.verdict())).collect();
     let expected = [
@@ -176,7 +177,9 @@ fn the_kernels_time_for_zeroing_pages_is_a_change_only_when_it_is_large() {
     };
     let flags = |clearing| {
         let (before, after, shape) = (run(2), run(clearing), Shape::default());
-        let tree = DiffTree::new([(&measure(&before), &shape), (&measure(&after), &shape)]).unwrap();
+        let tree =
+            DiffTree::new(&Comparison::new([&measure(&before), &measure(&after)]).unwrap(), [&shape; 2])
+                .unwrap();
         let in_tree = tree.nodes.iter().any(|node| node.name == "grow" && node.change.significant);
         (diff(&before, &after).rows.iter().any(|row| row.inclusive.significant), in_tree)
     };

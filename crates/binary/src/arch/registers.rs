@@ -106,9 +106,9 @@ impl Registers {
         self.get(Register::RCX) == Some(self.pc())
     }
 
-    /// The registers that a call preserves.
-    pub(crate) fn preserved(&self) -> Self {
-        Self { values: self.values, known: self.known & CALLEE_SAVED }
+    /// Forgets the registers that a call does not preserve.
+    pub(crate) fn keep_preserved(&mut self) {
+        self.known &= CALLEE_SAVED;
     }
 }
 

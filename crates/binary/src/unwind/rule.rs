@@ -105,37 +105,40 @@ impl Rule {
         Self { cfa: Cfa::Offset(Register::RSP, SIGNAL_REGISTERS_OFFSET), saved, interrupted: true }
     }
 
+    /// Turns a frame's registers into its caller's. If it [needs](Fault::Needs) one, it leaves them alone.
     #[inline]
-    pub fn apply(&self, frame: &Registers, memory: &mut impl Memory) -> Result<Registers, Fault> {
+    pub fn apply(&self, frame: &mut Registers, memory: &mut impl Memory) -> Result<(), Fault> {
         let cfa = match self.cfa {
             Cfa::Offset(base, offset) => {
                 frame.get(base).ok_or(Fault::Needs(base))?.wrapping_add_signed(offset)
             }
             Cfa::Expression(code) => evaluate(code, None, frame, memory)?,
         };
-        let mut caller = frame.preserved();
-        caller.set(Register::RSP, Some(cfa));
+        // A copy would take longer than all the rest, and few rules need one.
+        let reads_registers =
+            |(_, saved): &(_, _)| matches!(saved, Saved::In(_) | Saved::At(_) | Saved::Computed(_));
+        let (sp, before) = (frame.sp(), self.saved.iter().any(reads_registers).then(|| Box::new(*frame)));
+        frame.keep_preserved();
+        frame.set(Register::RSP, Some(cfa));
         for &(register, saved) in self.saved.iter() {
+            let mut computed = |code| evaluate(code, Some(cfa), before.as_ref()?, memory).ok();
             let value = match saved {
                 Saved::Lost => None,
                 // Compilers do not update the table as an epilogue pops: the register is already restored.
                 Saved::AtCfa(offset)
-                    if (cfa.wrapping_add_signed(offset).wrapping_add(1)..cfa).contains(&frame.sp()) =>
+                    if (cfa.wrapping_add_signed(offset).wrapping_add(1)..cfa).contains(&sp) =>
                 {
-                    frame.get(register)
+                    continue;
                 }
                 Saved::AtCfa(offset) => memory.word(cfa.wrapping_add_signed(offset)),
                 Saved::CfaPlus(offset) => Some(cfa.wrapping_add_signed(offset)),
-                Saved::In(other) => frame.get(other),
-                Saved::At(code) => {
-                    evaluate(code, Some(cfa), frame, memory).ok().and_then(|at| memory.word(at))
-                }
-                Saved::Computed(code) => evaluate(code, Some(cfa), frame, memory).ok(),
+                Saved::In(other) => before.as_ref().and_then(|before| before.get(other)),
+                Saved::At(code) => computed(code).and_then(|at| memory.word(at)),
+                Saved::Computed(code) => computed(code),
             };
-            caller.set(register, value);
+            frame.set(register, value);
         }
-        caller.get(Register::RIP).and(caller.get(Register::RSP)).ok_or(Fault::Unreadable)?;
-        Ok(caller)
+        frame.get(Register::RIP).and(frame.get(Register::RSP)).map(drop).ok_or(Fault::Unreadable)
     }
 }
 

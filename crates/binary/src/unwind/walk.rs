@@ -92,33 +92,36 @@ impl<M: Memory> Walk<'_, M> {
     ) -> Ending {
         let mut switches = 0;
         loop {
-            if self.unwinder.known[location].exit == Exit::Interpreter {
+            if matches!(self.unwinder.known[location].exit, Exit::Interpreter) {
                 location = self.method_of(&frame).unwrap_or(location);
             }
-            self.steps.push(Step { location, sp: frame.sp() });
+            let sp = frame.sp();
+            self.steps.push(Step { location, sp });
             if self.steps.len() >= MAX_FRAMES {
                 return Ending::TooDeep;
             }
             let was_late = self.memory.is_late();
-            let next = match self.step(location, &frame) {
+            location = match self.step(location, &mut frame) {
                 Err(Ending::NoRegister) if frame.get(Register::RBP).is_none() => {
                     match self.step_by_prologue(location, frame) {
-                        Some(next) => next,
+                        Some((place, caller)) => {
+                            frame = caller;
+                            place
+                        }
                         None => return self.search(location, frame, attempts),
                     }
                 }
                 Err(_) if self.is_root(location) => return Ending::Root,
                 Err(ending) => return ending,
-                Ok(next) => next,
+                Ok(place) => place,
             };
             if self.memory.is_late() != was_late {
-                self.steps.push(Step { location: self.unwinder.stitched(), sp: frame.sp() });
+                self.steps.push(Step { location: self.unwinder.stitched(), sp });
             }
-            switches += u32::from(next.1.sp() <= frame.sp());
+            switches += u32::from(frame.sp() <= sp);
             if switches > MAX_SWITCHES {
                 return Ending::Implausible;
             }
-            (location, frame) = next;
         }
     }
 
@@ -139,13 +142,12 @@ impl<M: Memory> Walk<'_, M> {
         }
     }
 
-    /// The caller's place and registers.
-    #[inline]
-    fn step(&mut self, location: LocationId, frame: &Registers) -> Result<(LocationId, Registers), Ending> {
-        let exit = &self.unwinder.known[location].exit;
-        let mut returns_at_once = || {
-            self.steps.len() == 1 && self.memory.word(frame.sp()).is_some_and(|top| self.space.covers(top))
-        };
+    /// The caller's place. `frame` becomes the caller's, unless the step ends for lack of a register.
+    #[inline(always)]
+    fn step(&mut self, location: LocationId, frame: &mut Registers) -> Result<LocationId, Ending> {
+        let (exit, sp) = (&self.unwinder.known[location].exit, frame.sp());
+        let mut returns_at_once =
+            || self.steps.len() == 1 && self.memory.word(sp).is_some_and(|top| self.space.covers(top));
         let (rule, checked) = match exit {
             Exit::Table(rule) | Exit::OtherStack(rule) => (rule, false),
             Exit::Inferred(rule) | Exit::RootUnless(Some(rule)) => (rule, true),
@@ -158,24 +160,24 @@ impl<M: Memory> Walk<'_, M> {
         let same_stack = !rule.interrupted && !matches!(exit, Exit::OtherStack(_));
         let interrupted = rule.interrupted;
         let failure = |ending| if checked { Ending::NoRule } else { ending };
-        let caller = rule.apply(frame, self.memory).map_err(|fault| match fault {
+        rule.apply(frame, self.memory).map_err(|fault| match fault {
             Fault::Needs(_) => Ending::NoRegister,
             Fault::Unreadable => failure(Ending::Unreadable),
             Fault::Malformed => Ending::NoRule,
         })?;
-        if caller.pc() == 0 {
+        if frame.pc() == 0 {
             return Err(failure(Ending::Root));
         }
         // `vfork` keeps its return address in a register, so the innermost frame can be empty.
-        let least = frame.sp().saturating_add((self.steps.len() > 1).into());
-        if same_stack && caller.sp() < least {
+        let least = sp.saturating_add((self.steps.len() > 1).into());
+        if same_stack && frame.sp() < least {
             return Err(failure(Ending::Implausible));
         }
-        let place = self.locate(caller.pc(), !interrupted).ok_or(failure(Ending::Unmapped(caller.pc())))?;
+        let place = self.locate(frame.pc(), !interrupted).ok_or(failure(Ending::Unmapped(frame.pc())))?;
         if checked && self.unwinder.known[place].call().is_none() {
             return Err(Ending::NoRule);
         }
-        Ok((place, caller))
+        Ok(place)
     }
 
     /// A step with the frame pointer taken to be `offset` above the stack pointer, if it finds a call.
@@ -189,8 +191,8 @@ impl<M: Memory> Walk<'_, M> {
         // Most words are no code addresses at all, and this is the quick way to pass them over.
         self.memory.word(pointer.checked_add(8)?).filter(|&address| self.space.covers(address))?;
         frame.set(Register::RBP, Some(pointer));
-        let (place, caller) = self.step(location, &frame).ok()?;
-        Some((place, caller, self.unwinder.known[place].call()?))
+        let place = self.step(location, &mut frame).ok()?;
+        Some((place, frame, self.unwinder.known[place].call()?))
     }
 
     /// The kernel gives no `rbp` for a waiting thread. In a frame of fixed size the prologue tells it.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use dwell_analysis::diff::DiffTree;
+use dwell_analysis::diff::{Comparison, DiffTree};
 use dwell_analysis::tree::CallTree;
 use dwell_render::flame;
 
@@ -54,7 +54,7 @@ pub fn run(args: &Args) -> Result<()> {
     let profiles = selection.load_pair([old, file])?;
     let [before, after] = input::measure_pair(&profiles[0], selection.stacks(&profiles[1], VIEW)?)?;
     let shapes = [args.start.shape(&before, args.min_share)?, args.start.shape(&after, args.min_share)?];
-    let tree = DiffTree::new([(&before, &shapes[0]), (&after, &shapes[1])])?;
+    let tree = DiffTree::new(&Comparison::new([&before, &after])?, shapes.each_ref())?;
     let title = format!("{} → {}", old.display(), file.display());
     output::write_picture(&args.output, &tree.gaps, |output| {
         flame::diff_svg(&title, after.metric(), &tree, output)

@@ -81,7 +81,7 @@ impl Lab {
         command.args(words).current_dir(self.path("")).stdin(Stdio::null());
         command.env("XDG_CACHE_HOME", self.path(&format!("cache-{setting:?}")));
         command.env("GOCACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("go"));
-command.env_remove("COLUMNS").env_remove("DEBUGINFOD_URLS");
+        command.env_remove("COLUMNS").env_remove("DEBUGINFOD_URLS");
         command
     }
 

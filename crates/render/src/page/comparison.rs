@@ -2,7 +2,7 @@
 //!
 //! Times and threads of one run mean nothing in another, so those filters need no comparison of their own.
 
-use dwell_analysis::diff::{Change, Diff, DiffTree};
+use dwell_analysis::diff::{Change, Comparison, Diff, DiffTree};
 use dwell_analysis::tree::Shape;
 use dwell_analysis::{Data, Error, Measure};
 use dwell_profile::{Activity, Id, MetricId, Profile};
@@ -58,7 +58,8 @@ fn of_metric(base: &Profile, profile: &Profile, metric: MetricId) -> Result<Vec<
 
 /// `states` are the page's choices that select these samples.
 fn case([before, after]: &[Measure; 2], states: &[&str]) -> Result<Value, Error> {
-    let diff = Diff::new(before, after)?;
+    let comparison = Comparison::new([before, after])?;
+    let diff = Diff::of(&comparison);
     let rows = diff.rows.iter().map(|row| {
         json!({
             "name": shorten(&row.subject.name, TOOLTIP_COLUMNS),
@@ -74,15 +75,15 @@ fn case([before, after]: &[Measure; 2], states: &[&str]) -> Result<Value, Error>
         ("total", change(diff.total)),
         ("gaps", diff.gaps.iter().map(facts::gap).collect()),
         ("rows", rows.collect()),
-        ("tree", tree(before, after, false)),
-        ("invertedTree", tree(before, after, true)),
+        ("tree", tree(&comparison, false)),
+        ("invertedTree", tree(&comparison, true)),
     ]))
 }
 
 /// Null where one of the profiles has no stacks to show.
-fn tree(before: &Measure, after: &Measure, inverted: bool) -> Value {
+fn tree(comparison: &Comparison, inverted: bool) -> Value {
     let shape = Shape { inverted, start: None, min_share: MIN_SHARE };
-    let Ok(tree) = DiffTree::new([(before, &shape), (after, &shape)]) else { return Value::Null };
+    let Ok(tree) = DiffTree::new(comparison, [&shape; 2]) else { return Value::Null };
     let nodes = tree.nodes.iter();
     nodes
         .map(|node| {
