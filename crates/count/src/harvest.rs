@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 
 use dwell_profile::{Note, Process, ProcessId, Profile, Thread, ThreadId};
+use dwell_record::Setup;
 use dwell_translate::board::{Board, Label, Slot};
 use dwell_translate::tally::Snapshot;
 use rustc_hash::FxHashMap;
@@ -19,6 +20,7 @@ const SEPARATE_ROWS: usize = 1_000_000;
 
 pub struct Harvest<'b> {
     board: &'b Board,
+    setup: &'b Setup,
     metrics: Metrics,
     places: Places,
     /// The sums of the threads that have ended.
@@ -35,10 +37,12 @@ pub struct Harvest<'b> {
 }
 
 impl<'b> Harvest<'b> {
-    pub fn new(board: &'b Board, metrics: Metrics, places: Places) -> Self {
+    pub fn new(board: &'b Board, metrics: Metrics, setup: &'b Setup) -> Self {
+        let places = Places::new(metrics, setup.debug.clone(), setup.debuginfod.clone());
         let (sums, last_slot, unready, programs, threads, processes, shared_threads) = Default::default();
         Self {
             board,
+            setup,
             metrics,
             places,
             sums,
@@ -173,7 +177,11 @@ impl<'b> Harvest<'b> {
         let (profile, name) = (&mut self.places.builder.profile, thread.name().into_owned());
         let (slot, pid) = if is_separate { (Some(program.definitions), thread.pid) } else { (None, 0) };
         let process = *self.processes.entry((slot, pid, program.name().into_owned())).or_insert_with_key(
-            |(.., name)| profile.processes.push(Process { pid, name: name.clone(), labels: Vec::new() }),
+            |(.., name)| {
+                let mut process = Process { pid, name: name.clone(), labels: Vec::new() };
+                process.set_labels(&self.setup.labels);
+                profile.processes.push(process)
+            },
         );
         if is_separate {
             return profile.threads.push(Thread { process, tid: thread.tid, name });

@@ -12,7 +12,6 @@ use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 
 use crate::harvest::Harvest;
 use crate::metrics::Metrics;
-use crate::places::Places;
 
 const POLL_GAP: u64 = 20 * MILLISECOND;
 /// The file is rewritten while the program runs, in case dwell is killed, but for only this part of the time.
@@ -84,8 +83,7 @@ pub fn count(options: &Options, progress: &mut (dyn FnMut(Progress) + Send)) -> 
     let (origin, board) = (clock::now(), &board);
     let run = || {
         let metrics = Metrics::new(options.caches.is_some());
-        let harvest =
-            Harvest::new(board, metrics, Places::new(metrics, setup.debug.clone(), setup.debuginfod.clone()));
+        let harvest = Harvest::new(board, metrics, setup);
         Session { options, board, program, harvest, output, origin }.run(progress)
     };
     std::thread::scope(|scope| {
@@ -118,7 +116,6 @@ impl Session<'_> {
         let mut profile = self.harvest.finish()?;
         // The status of a program that the translator had to stop is not the program's own.
         (profile.run.exit, profile.run.duration) = (failure.is_none().then_some(exit), duration);
-        profile.processes.iter_mut().for_each(|process| process.set_labels(&self.options.setup.labels));
         let incomplete = failure.iter().map(|why| format!("The counts are incomplete: {why}."));
         profile.notes.extend(incomplete.chain(outlived).map(|text| Note { about: None, text }));
         // A program that could not even be loaded must not displace an earlier profile.
@@ -177,7 +174,7 @@ impl Session<'_> {
         self.harvest.checkpoint()?;
         let profile = self.harvest.profile();
         profile.run.duration = clock::now() - self.origin;
-        profile.processes.iter_mut().for_each(|process| process.set_labels(&self.options.setup.labels));
+
         profile.notes.push(Note {
             about: None,
             text: "The program was still running when these counts were saved.".into(),
