@@ -20,6 +20,7 @@ const SPARE_WORDS: usize = 1024;
 const KIND_BITS: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Kind {
     /// The blocks of a trace that have run. Each makes the event longer, and puts its own counter in the tag.
     Path,
@@ -36,9 +37,9 @@ impl Kind {
     /// The kind of the event that starts with this word.
     #[inline(always)]
     pub fn of(first: u64) -> Self {
-        let bits = first as u8 % (1 << KIND_BITS);
-        let kinds = [Self::Path, Self::Call, Self::Return, Self::Jump, Self::Edge];
-        kinds.into_iter().find(|&kind| kind as u8 == bits).unwrap_or(Self::Repeat)
+        let bits = (first as u8 % (1 << KIND_BITS)).min(Self::Repeat as u8);
+        // SAFETY: every number up to the last kind's is a kind.
+        unsafe { std::mem::transmute(bits) }
     }
 
     pub const fn tag(self, number: u32) -> u32 {
