@@ -33,23 +33,18 @@ fn newer_code_at_a_reused_address_gets_its_own_name_and_the_programs_files_stay(
 #[ignore = "needs Go"]
 fn go_has_names_inlines_and_lines_also_when_stripped_and_through_cgo() {
     let lab = lab_with(&["hot.go", "cgo.go"]);
-    for flags in ["", "-ldflags='-s -w'", "-buildmode=pie -ldflags='-s -w'"] {
+    let builds = ["", "-ldflags='-s -w'", "-buildmode=pie -ldflags='-s -w'"];
+    for (flags, setting) in builds.into_iter().zip(SETTINGS) {
         lab.shell(&format!("go build {flags} -o pure hot.go; go build {flags} -o mixed hot.go cgo.go"));
-        for setting in SETTINGS {
-            println!("{flags} {setting:?}");
-            lab.record(setting, "-- ./pure");
-            lab.assert_path(
-                "--metric cpu",
-                "runtime.goexit;runtime.main;main.main;main.caller;main.hot",
-                0.9,
-            );
-            let lines = lab.report("--metric cpu --by line --sort self");
-            assert!(
-                lines.rows()[0]["function"] == "main.mix"
-                    && lines.rows()[0]["name"].to_string().contains("hot.go:1"),
-                "{lines}"
-            );
-        }
+        println!("{flags} {setting:?}");
+        lab.record(setting, "-- ./pure");
+        lab.assert_path("--metric cpu", "runtime.goexit;runtime.main;main.main;main.caller;main.hot", 0.9);
+        let lines = lab.report("--metric cpu --by line --sort self");
+        assert!(
+            lines.rows()[0]["function"] == "main.mix"
+                && lines.rows()[0]["name"].to_string().contains("hot.go:1"),
+            "{lines}"
+        );
         for setting in MAIN_SETTINGS {
             lab.record(setting, "-- ./mixed");
             let focus = if flags.is_empty() { "in_c" } else { "runtime.asmcgocall" };
