@@ -79,7 +79,7 @@ impl Session {
         program.release(samplers.main().environment())?;
         tracker.rename_process(program.pid);
         samplers.set_paused(paused);
-        pending.commit().map_err(unwritable)?;
+        output.send(Batch { pending: Some(pending), ..Batch::default() });
         let run = Run { frequency, timed: true, ..program.describe(source.name()) };
         let (sampling_since, watcher) = ((!paused).then_some(origin), Watcher::default());
         let mut session = Self {

@@ -32,6 +32,8 @@ pub struct Batch {
     pub notes: Vec<String>,
     /// The facts so far. With them, the batch is written out.
     pub run: Option<Run>,
+    /// The file, once it is to get its name. Renaming can wait for the disk.
+    pub pending: Option<Pending>,
 }
 
 pub struct Output {
@@ -81,7 +83,8 @@ fn write_all(
     failed: &AtomicBool,
 ) -> (Profile, io::Result<()>) {
     let mut outcome = Ok(());
-    for batch in batches {
+    for mut batch in batches {
+        outcome = outcome.and_then(|()| batch.pending.take().map_or(Ok(()), Pending::commit));
         if let Some(samples) = assembler.add(batch) {
             outcome = outcome.and_then(|()| writer.append(assembler.profile(), &samples));
             failed.store(outcome.is_err(), Ordering::Relaxed);
