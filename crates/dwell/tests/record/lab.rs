@@ -39,7 +39,7 @@ pub fn source(name: &str) -> PathBuf {
 impl Lab {
     pub fn new() -> Self {
         static TURN: Mutex<()> = Mutex::new(());
-        let is_timeless = ["count", "fleet", "formats", "ship"].contains(&env!("CARGO_CRATE_NAME"));
+        let is_timeless = ["count", "fleet", "formats", "heap", "ship"].contains(&env!("CARGO_CRATE_NAME"));
         let _turn = (!is_timeless).then(|| TURN.lock().unwrap_or_else(PoisonError::into_inner));
         let lab = Self { folder: tempfile::tempdir().unwrap(), _turn };
         // Like /tmp, so that the timer's library may live below it.
@@ -164,7 +164,9 @@ impl Report {
 
 impl std::fmt::Display for Report {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        writeln!(f, "sampler {}, total {}, notes {}", self.0["sampler"], self.0["total"], self.0["notes"])?;
+        ["sampler", "total", "lost", "notes"]
+            .iter()
+            .try_for_each(|key| writeln!(f, "{key}: {}", self.0[key]))?;
         self.rows()
             .iter()
             .take(30)
