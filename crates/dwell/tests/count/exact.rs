@@ -74,6 +74,11 @@ fn a_signal_handler_ends_at_its_return() {
 }
 
 #[test]
+fn an_instruction_that_faults_is_not_counted_and_those_before_it_are() {
+    check("fault", |lab| assert_eq!(lab.own(["stumble"]), [5 + 5 + 3]));
+}
+
+#[test]
 fn a_function_that_is_preempted_at_its_start_and_resumed_by_another_thread_is_called_once() {
     check("migrate", |lab| assert_eq!(lab.calls(["load", "step_aside"]), [1, 2]));
 }

@@ -60,7 +60,7 @@ static void switch_stacks(void) {
 // The handler makes `load` call `step_aside` at its first instruction, and a new thread finishes that call.
 ASM(load, "mov rax, [rdi]\n ret");
 ASM(step_aside, "xchg rsp, [rip + set_aside]\n ret");
-ASM(run_aside, "mov rax, rsp\n mov rsp, rsi\n mov [rip + set_aside], rax\n call load\n mov rsp, [rip + set_aside]\n ret");
+ASM(run_aside, "mov [rip + set_aside], rsp\n mov rsp, rdi\n xor edi, edi\n call load\n mov rsp, [rip + set_aside]\n ret");
 long set_aside;
 
 static void inject(int number, siginfo_t *info, void *context) {
@@ -73,10 +73,14 @@ static void *take_over(void *address) { return (void *)(sink = step_aside((long)
 static void migrate(void) {
     pthread_t thread;
     on(SIGSEGV, inject, 0);
-    ((long (*)(long, char *))run_aside)(0, (char *)pages(16, PROT_READ | PROT_WRITE) + 16 * 4096);
+    run_aside((long)pages(16, PROT_READ | PROT_WRITE) + 16 * 4096);
     pthread_create(&thread, NULL, take_over, &set_aside);
     pthread_join(thread, NULL);
 }
+
+// Its second block faults after one instruction, and the handler skips the load.
+ASM(stumble, "test rdi, rdi\n jnz 1f\n push rax\n mov rax, [rdi]\n pop rax\n 1: ret");
+static void skip_load(int number, siginfo_t *info, void *context) { REGISTER(context, RIP) += 3; }
 
 static void share_out(void) {
     pthread_t thread;
@@ -112,6 +116,7 @@ int main(int count, char **words) {
     CASE("longjmp") for (volatile int turn = 0; turn < 10; turn++) setjmp(escape) ? after(100000) : (descend(50), 0);
     CASE("swapcontext") switch_stacks();
     CASE("signal") on(SIGUSR1, handler, 0), raise(SIGUSR1), after(100000);
+    CASE("fault") on(SIGSEGV, skip_load, 0), stumble(0), stumble(0), stumble(1);
     CASE("migrate") migrate();
     CASE("family") share_out();
     CASE("crowd") crowd(number);
