@@ -61,6 +61,13 @@ pub fn reserve(hint: u64, bytes: u64, access: c_int) -> Answer {
     Ok(start)
 }
 
+/// Spares a table that fills from its start most misses in the TLB. A small one is spared the clearing of huge pages.
+pub fn prefer_huge_pages(range: std::ops::Range<u64>) {
+    const SMALL_BYTES: u64 = 1 << 20;
+    let start = range.start + SMALL_BYTES;
+    _ = ask(libc::SYS_madvise, &[start, range.end - start, libc::MADV_HUGEPAGE as u64]);
+}
+
 pub fn omit_from_dumps(start: u64, bytes: u64) {
     _ = ask(libc::SYS_madvise, &[start, bytes, libc::MADV_DONTDUMP as u64]);
 }

@@ -4,11 +4,11 @@
 //!
 //! | Kind | Number in the tag | Further words |
 //! |---|---|---|
-//! | `Path` | the counter of its last block | the address of each access, less its fixed offset |
+//! | `Path` | its [shape](super::shapes) | the address of each access, less its fixed offset |
 //! | `Edge` | its counter | |
-//! | `Repeat` | its counter | `rcx`, `rsi` and `rdi` before, a spare one, and `rcx` after |
 //! | `Call`, `Jump` | the arc, with the function in the high half | `rsp`, and the running total |
 //! | `Return` | | the address of the return address, and the running total |
+//! | `Repeat` | its shape, or without shapes its counter | `rcx`, `rsi` and `rdi` before, a spare one, and `rcx` after |
 
 use super::calls::Entry;
 use crate::sys;
@@ -22,7 +22,7 @@ const KIND_BITS: u32 = 3;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Kind {
-    /// The blocks of a trace that have run. Each makes the event longer, and puts its own counter in the tag.
+    /// The blocks of a trace that have run. Each makes the event longer, and tags it anew.
     Path,
     Edge,
     Call,
@@ -87,8 +87,8 @@ impl Buffer {
     }
 
     /// Makes the last `words` the start of a path of `length` words, which translated code has written.
-    pub(super) fn complete_path(&mut self, words: usize, counter: u32, length: usize) {
-        self.words[self.next_word() - words] = Kind::Path.tag(counter).into();
+    pub(super) fn complete_path(&mut self, words: usize, shape: u32, length: usize) {
+        self.words[self.next_word() - words] = Kind::Path.tag(shape).into();
         self.cursor += 8 * (length as i64 - words as i64);
     }
 
@@ -123,7 +123,7 @@ impl Transfer {
 
 /// One run of a string instruction with a `rep` prefix.
 pub struct Repeat {
-    pub counter: u32,
+    pub number: u32,
     pub iterations: u64,
     pub source: u64,
     pub destination: u64,
@@ -138,7 +138,7 @@ impl Repeat {
         let (&[first, before, source, destination, _, after], rest) =
             words.split_first_chunk::<{ Self::WORDS }>()?;
         *words = rest;
-        Some(Self { counter: number(first), iterations: before.wrapping_sub(after), source, destination })
+        Some(Self { number: number(first), iterations: before.wrapping_sub(after), source, destination })
     }
 }
 

@@ -4,9 +4,9 @@ use super::books::{MAX_INSTRUCTIONS, Miss, Misses};
 use super::cache::Hierarchy;
 use super::events::Repeat;
 use super::predictor::{History, Predictor};
-use super::shapes::Shape;
+use super::shapes::{Head, Probe, Shape};
 use super::traced::Model;
-use crate::board::{Access, Ending, Geometry};
+use crate::board::{Ending, Geometry};
 
 /// It runs even while counting is off, so that it is warm when that is on.
 pub struct Machine {
@@ -14,7 +14,7 @@ pub struct Machine {
     predictor: Predictor,
     clock: Clock,
     /// The last path, if it ended in an indirect branch. Where that went shows only when the next one begins.
-    undecided: Option<&'static Shape>,
+    undecided: Option<(&'static Head, &'static Probe)>,
     misses: &'static mut Misses,
     is_counting: bool,
     /// The misses that are not yet among the thread's costs.
@@ -37,38 +37,32 @@ impl Machine {
     }
 
     #[inline(always)]
-    fn charge(&mut self, shape: &Shape, instruction: u8, miss: Miss) {
+    fn charge(&mut self, path: &Head, probe: &Probe, miss: Miss) {
         if self.is_counting {
-            self.misses[shape.number(instruction) % MAX_INSTRUCTIONS][miss as usize] += 1;
+            let number = path.first_instruction as usize + usize::from(probe.instruction);
+            self.misses[number % MAX_INSTRUCTIONS][miss as usize] += 1;
             self.recent.get_or_insert_default()[miss as usize] += 1;
         }
     }
 
-    /// Charges the branch that ends at an address with these low bits.
     #[cold]
     #[inline(never)]
-    fn charge_branch(&mut self, shape: &Shape, end: u16) {
-        let last_byte = end.wrapping_sub(shape.start as u16) - 1;
-        self.charge(shape, shape.instruction_at(last_byte.into()), Miss::Branch);
+    fn charge_branch(&mut self, path: &Head, branch: &Probe) {
+        self.charge(path, branch, Miss::Branch);
     }
 
+    /// Makes an access that may miss, through the first-level cache that has misses of the kind `first`.
     #[cold]
     #[inline(never)]
-    fn fetch_slowly(&mut self, shape: &Shape, line: u64, time: u64) {
-        let levels = self.caches.access(Miss::Instruction, line, 1, time);
-        for &miss in &[Miss::Instruction, Miss::LastLevel][..levels] {
-            self.charge(shape, shape.instruction_at(line.saturating_sub(shape.start)), miss);
-        }
+    fn access_slowly(&mut self, first: Miss, path: &Head, probe: &Probe, address: u64, time: u64) {
+        let levels = self.caches.access(first, address, probe.bytes.into(), time);
+        [first, Miss::LastLevel][..levels].iter().for_each(|&miss| self.charge(path, probe, miss));
     }
+}
 
-    #[cold]
-    #[inline(never)]
-    fn access_slowly(&mut self, shape: &Shape, access: &Access, address: u64, time: u64) {
-        let levels = self.caches.access(Miss::Data, address, access.bytes.into(), time);
-        for &miss in &[Miss::Data, Miss::LastLevel][..levels] {
-            self.charge(shape, access.instruction, miss);
-        }
-    }
+#[inline(always)]
+fn address(base: u64, probe: &Probe) -> u64 {
+    base.wrapping_add_signed(probe.offset.into())
 }
 
 impl Model for Machine {
@@ -86,55 +80,57 @@ impl Model for Machine {
     }
 
     #[inline(always)]
-    fn run(&mut self, Clock { time, history }: &mut Clock, shape: &'static Shape, logged: &[u64]) {
-        if let Some(previous) = self.undecided {
+    fn run(&mut self, Clock { time, history }: &mut Clock, shape: Shape, logged: &[u64]) {
+        let (path, mut passed) = (shape.head, shape.branches);
+        if let Some((previous, branch)) = self.undecided {
             self.undecided = None;
-            if self.predictor.misses_target(previous.end, shape.start) {
-                self.charge_branch(previous, previous.end as u16);
+            if self.predictor.misses_target(address(previous.start, branch), path.start) {
+                self.charge_branch(previous, branch);
             }
         }
-        for &end in shape.passed() {
-            if self.predictor.misses_condition(history, end, false) {
-                self.charge_branch(shape, end);
+        let last = if path.ending == Ending::Certain { None } else { passed.split_off_last() };
+        for branch in passed {
+            if self.predictor.misses_condition(history, address(path.start, branch), false) {
+                self.charge_branch(path, branch);
             }
         }
-        match shape.ending {
-            Ending::Conditional if self.predictor.misses_condition(history, shape.end as u16, true) => {
-                self.charge_branch(shape, shape.end as u16)
+        match last {
+            Some(branch) if path.ending == Ending::Indirect => self.undecided = Some((path, branch)),
+            Some(branch) if self.predictor.misses_condition(history, address(path.start, branch), true) => {
+                self.charge_branch(path, branch)
             }
-            Ending::Indirect => self.undecided = Some(shape),
-            Ending::Conditional | Ending::Certain => {}
+            _ => {}
         }
-
-        let line_bytes = u64::from(self.caches.instructions.geometry.line);
-        let mut line = shape.start & line_bytes.wrapping_neg();
-        while line < shape.end {
+        for fetch in shape.fetches {
             *time += 1;
-            if !self.caches.instructions.hits(line, 1, *time) {
-                self.fetch_slowly(shape, line, *time);
+            if !self.caches.instructions.hits(address(path.start, fetch), 1, *time) {
+                self.access_slowly(Miss::Instruction, path, fetch, address(path.start, fetch), *time);
             }
-            line += line_bytes;
         }
-
-        for (probe, &logged) in shape.probes.iter().zip(logged) {
-            let address = logged.wrapping_add_signed(probe.offset);
+        for (access, &logged) in shape.accesses.iter().zip(logged) {
             *time += 1;
-            if !self.caches.data.hits(address, probe.room, *time) {
-                self.access_slowly(shape, &probe.access, address, *time);
+            if !self.caches.data.hits(address(logged, access), access.room.into(), *time) {
+                self.access_slowly(Miss::Data, path, access, address(logged, access), *time);
             }
         }
     }
 
     /// Runs a string instruction a line at a time, upwards. Its accesses are the source's, then the destination's.
-    fn repeat(&mut self, shape: &Shape, repeat: &Repeat) {
-        let Some(element) = shape.probes.first().map(|probe| probe.access) else { return };
-        let (byte, bytes) = (Access { bytes: 1, ..element }, repeat.iterations * u64::from(element.bytes));
-        let starts = &[repeat.source, repeat.destination][2 - shape.probes.len().min(2)..];
-        for offset in (0..bytes).step_by(self.caches.data.geometry.line as usize).chain(bytes.checked_sub(1))
-        {
+    fn repeat(&mut self, shape: Shape, repeat: &Repeat) {
+        let Some(mut byte) = shape.accesses.first().copied() else { return };
+        let bytes = repeat.iterations * u64::from(std::mem::replace(&mut byte.bytes, 1));
+        let starts = &[repeat.source, repeat.destination][2 - shape.accesses.len().min(2)..];
+        let line_bytes = self.caches.data.geometry.line as usize;
+        for offset in (0..bytes).step_by(line_bytes).chain(bytes.checked_sub(1)) {
             for start in starts {
                 self.clock.time += 1;
-                self.access_slowly(shape, &byte, start.wrapping_add(offset), self.clock.time);
+                self.access_slowly(
+                    Miss::Data,
+                    shape.head,
+                    &byte,
+                    start.wrapping_add(offset),
+                    self.clock.time,
+                );
             }
         }
     }

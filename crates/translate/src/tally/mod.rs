@@ -30,7 +30,7 @@ pub(crate) use self::calls::{Entry, Frames};
 use self::costs::Costs;
 use self::events::{Kind, Repeat, Transfer};
 pub use self::samples::Node;
-pub(crate) use self::shapes::{MAX_BRANCHES, Shape, Shapes};
+pub(crate) use self::shapes::{Draft, Shapes};
 pub use self::snapshot::{ArcCount, Snapshot};
 use self::traced::Tracer;
 use crate::board::{Board, Settings};
@@ -124,6 +124,7 @@ impl Tally {
     }
 
     /// Counts the `prefix` that ran instead of a `block` of which a fault has `left` some instructions.
+    /// Both are numbers as events have them.
     pub fn cut_short(&mut self, block: u32, prefix: u32, left: u8, was_counted: bool) {
         let books = &mut *self.books;
         match &self.method {
@@ -134,7 +135,7 @@ impl Tally {
             }
             Method::Traced(tracer) => {
                 let whole = tracer.shapes.get(block);
-                let logged = if was_counted { whole.words() } else { whole.words_before.into() };
+                let logged = if was_counted { whole.words() } else { whole.head.words_before.into() };
                 books.events.complete_path(logged, prefix, tracer.shapes.get(prefix).words());
             }
         }
@@ -149,7 +150,7 @@ fn settle_inline(books: &mut Books, calls: &mut Calls<INLINE_PAIRS>) {
         while let Some(&first) = take_in_usual(&mut words, calls, &mut unlogged).first() {
             if Kind::of(first) == Kind::Repeat {
                 let Some(repeat) = Repeat::read(&mut words) else { break };
-                counters[repeat.counter as usize % MAX_COUNTERS] += repeat.iterations;
+                counters[repeat.number as usize % MAX_COUNTERS] += repeat.iterations;
                 unlogged = unlogged + Costs::of(0, [repeat.iterations]);
             } else {
                 let Some(transfer) = Transfer::read(&mut words) else { break };

@@ -25,8 +25,8 @@ impl Predictor {
 
     /// Learns the outcome of a conditional branch, and says whether it was a surprise.
     #[inline(always)]
-    pub fn misses_condition(&mut self, History(history): &mut History, address: u16, taken: bool) -> bool {
-        let counter = &mut self.counters[(u64::from(address) ^ *history) as usize % (1 << COUNTER_BITS)];
+    pub fn misses_condition(&mut self, History(history): &mut History, address: u64, taken: bool) -> bool {
+        let counter = &mut self.counters[(address ^ *history) as usize % (1 << COUNTER_BITS)];
         let before = *counter;
         *counter = if taken { before + u8::from(before < SURE) } else { before.saturating_sub(1) };
         *history = *history << 1 | u64::from(taken) << (COUNTER_BITS - HISTORY_BITS);

@@ -1,22 +1,23 @@
 //! What each logged path looks like, in a table that threads read while the translator adds to it.
 //!
 //! A *path* runs from the start of a trace to the end of one of its blocks, and has that block's counter. It
-//! passes every branch on its way, and takes the one at its end.
+//! passes every branch on its way, and takes the one at its end. In a large program most of the models' time
+//! goes to fetching shapes, so each is one piece of memory that has all the answers ready.
 
+use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::ops::AddAssign;
-use std::ptr::NonNull;
 
-use super::MAX_COUNTERS;
 use super::books::TRACED_PAIRS;
 use super::costs::Costs;
-use crate::board::{Access, Block, Ending};
-use crate::process::OrStop;
+use crate::board::{Block, Ending, Geometry};
+use crate::process::{OrStop, stop};
 use crate::sys::{self, READ_WRITE};
 
 /// Far from the guest's memory, like the slots.
 const HINT: u64 = 0x69f0_0000_0000;
-/// In one trace. Each further block saves a jump if it runs, and is translated in vain if it does not.
-pub const MAX_BRANCHES: usize = 6;
+const TABLE_BYTES: u64 = 4 << 30;
+/// A shape starts at a multiple of this, and which one is its number.
+const UNIT_BYTES: u64 = 64;
 
 /// The instructions, reads, writes and branches of at most one buffer of paths, packed so that they add as one.
 #[derive(Clone, Copy, Default)]
@@ -47,142 +48,197 @@ impl AddAssign for Work {
     }
 }
 
-/// An [`Access`] whose instruction is counted from the start of the path, with what the data cache needs.
-#[derive(Clone, Copy)]
+/// What one instruction asks of a model.
+#[derive(Clone, Copy, Default)]
+#[repr(align(8))]
 pub struct Probe {
-    /// What is added to the logged value to give its address.
-    pub offset: i64,
-    /// It stays within a line if it starts less than this far into it.
-    pub room: u64,
-    pub access: Access,
+    /// What gives the address, when it is added to a logged value or else to the start of the path.
+    pub offset: i32,
+    /// Data stays within a line if it starts less than this far into it.
+    pub room: u8,
+    pub bytes: u8,
+    writes: bool,
+    /// Its index in the path.
+    pub instruction: u8,
 }
 
-/// A path, with all that each of its runs needs in one line of the host's cache.
+/// A path apart from its probes.
 #[derive(Clone, Copy)]
-#[repr(align(64))]
-pub struct Shape {
+pub struct Head {
     pub work: Work,
     pub start: u64,
-    /// The address after its last instruction.
-    pub end: u64,
-    pub probes: &'static [Probe],
-    /// The low bits of the address after each branch that it passes.
-    passed: [u16; MAX_BRANCHES],
-    branches: u8,
-    pub ending: Ending,
+    pub counter: u32,
+    /// The number of its first instruction among all blocks'.
+    pub first_instruction: u32,
     /// The words that its event has before its last block runs.
     pub words_before: u16,
-    code: &'static Code,
+    accesses: u16,
+    fetches: u8,
+    branches: u8,
+    instructions: u8,
+    pub ending: Ending,
 }
 
-/// What only a miss needs.
-struct Code {
-    /// The number of the first instruction among all blocks'.
-    first: u32,
-    lengths: Vec<u8>,
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub head: &'static Head,
+    /// Its reads and writes, each of which has a logged value.
+    pub accesses: &'static [Probe],
+    /// The lines of its code.
+    pub fetches: &'static [Probe],
+    /// The ends of its branches. The last is the path's own end, unless that is [certain](Ending::Certain).
+    pub branches: &'static [Probe],
 }
 
 impl Shape {
-    /// The path that has no block yet, and whose first instruction will have the number `first`.
-    pub fn at(start: u64, first: u32) -> Self {
-        let (work, probes, passed, branches, words_before) = Default::default();
-        let code = Box::leak(Box::new(Code { first, lengths: Vec::new() }));
-        Self {
-            work,
-            start,
-            end: start,
-            probes,
-            passed,
-            branches,
-            ending: Ending::Certain,
-            words_before,
-            code,
-        }
-    }
-
-    /// This path and then `block`, for a data cache with lines of `line` bytes.
-    pub fn then(mut self, block: &Block, line: u32) -> Self {
-        if block.follows.is_some() {
-            self.passed[usize::from(self.branches)] = self.end as u16;
-            (self.branches, self.words_before) = (self.branches + 1, self.words() as u16);
-        }
-        let probe = |&access: &Access| Probe {
-            offset: access.offset.into(),
-            room: (line + 1).saturating_sub(access.bytes.into()).into(),
-            access: Access { instruction: self.instructions() + access.instruction, ..access },
-        };
-        let probes = self.probes.iter().copied().chain(block.accesses.iter().map(probe)).collect::<Vec<_>>();
-        self.of([&self.code.lengths[..], &block.lengths].concat(), probes.leak(), block.ending)
-    }
-
-    /// This path without its last instructions.
-    pub fn less(self, instructions: u8) -> Self {
-        let kept = self.instructions() - instructions;
-        let probes = self.probes.partition_point(|probe| probe.access.instruction < kept);
-        self.of(self.code.lengths[..kept.into()].to_vec(), &self.probes[..probes], Ending::Certain)
-    }
-
-    fn of(self, lengths: Vec<u8>, probes: &'static [Probe], ending: Ending) -> Self {
-        let writes = probes.iter().filter(|probe| probe.access.writes).count();
-        let branches = self.passed().len() + usize::from(ending != Ending::Certain);
-        let work = Work::new([lengths.len(), probes.len() - writes, writes, branches]);
-        let end = self.start + lengths.iter().copied().map(u64::from).sum::<u64>();
-        Self { work, end, probes, ending, code: Box::leak(Box::new(Code { lengths, ..*self.code })), ..self }
-    }
-
-    fn instructions(&self) -> u8 {
-        self.code.lengths.len() as u8
-    }
-
     /// The words of its event.
     pub fn words(&self) -> usize {
-        1 + self.probes.len()
-    }
-
-    #[inline(always)]
-    pub fn passed(&self) -> &[u16] {
-        &self.passed[..usize::from(self.branches).min(MAX_BRANCHES)]
-    }
-
-    /// The number of the instruction with this index.
-    pub fn number(&self, instruction: u8) -> usize {
-        self.code.first as usize + usize::from(instruction)
-    }
-
-    /// The index of the instruction that holds the byte `offset` from the start.
-    pub fn instruction_at(&self, offset: u64) -> u8 {
-        let ends = self.code.lengths.iter().scan(0, |end, &length| {
-            *end += u64::from(length);
-            Some(*end)
-        });
-        ends.take_while(|&end| end <= offset).count() as u8
+        1 + self.accesses.len()
     }
 }
 
-/// The shapes by counter. An entry is set once, before any code that names its counter can run.
-#[derive(Clone, Copy)]
-pub struct Shapes(NonNull<Shape>);
+/// A shape that is not in the table yet.
+pub struct Draft {
+    head: Head,
+    /// The accesses, the fetches and the branches.
+    probes: [Vec<Probe>; 3],
+}
 
-// SAFETY: entries never move or change once they can be read.
-unsafe impl Send for Shapes {}
+impl From<Shape> for Draft {
+    fn from(Shape { head, accesses, fetches, branches }: Shape) -> Self {
+        Self { head: *head, probes: [accesses, fetches, branches].map(Vec::from) }
+    }
+}
+
+impl Draft {
+    /// The path that has no block yet.
+    pub fn at(start: u64, first_instruction: u32) -> Self {
+        let (work, counter, words_before, accesses, fetches, branches, instructions) = Default::default();
+        let ending = Ending::Certain;
+        let head = Head {
+            work,
+            start,
+            counter,
+            first_instruction,
+            words_before,
+            accesses,
+            fetches,
+            branches,
+            instructions,
+            ending,
+        };
+        Self { head, probes: Default::default() }
+    }
+
+    /// This path and then the `block` at `address`, for these caches.
+    pub fn then(mut self, block: &Block, mut address: u64, [code, data, _]: [Geometry; 3]) -> Self {
+        let (head, [accesses, fetches, branches]) = (&mut self.head, &mut self.probes);
+        head.words_before = block.follows.map_or(0, |_| 1 + accesses.len() as u16);
+        accesses.extend(block.accesses.iter().map(|access| Probe {
+            offset: access.offset,
+            room: (data.line + 1).saturating_sub(access.bytes.into()).try_into().unwrap_or(u8::MAX),
+            bytes: access.bytes,
+            writes: access.writes,
+            instruction: head.instructions + access.instruction,
+        }));
+        let (start, line_bytes) = (head.start, u64::from(code.line));
+        let at = |address: u64, instruction| Probe {
+            offset: address.wrapping_sub(start) as i32,
+            bytes: 1,
+            instruction,
+            ..Probe::default()
+        };
+        for &length in &block.lengths {
+            address += u64::from(length);
+            while let line = start - start % line_bytes + fetches.len() as u64 * line_bytes
+                && line < address
+            {
+                fetches.push(at(line, head.instructions));
+            }
+            head.instructions += 1;
+        }
+        head.ending = block.ending;
+        branches.extend((block.ending != Ending::Certain).then(|| at(address, head.instructions - 1)));
+        self
+    }
+
+    /// This path without its last instructions.
+    pub fn less(mut self, instructions: u8) -> Self {
+        (self.head.instructions, self.head.ending) = (self.head.instructions - instructions, Ending::Certain);
+        self.probes
+            .iter_mut()
+            .for_each(|probes| probes.retain(|probe| probe.instruction < self.head.instructions));
+        self
+    }
+}
+
+/// The shapes by number. Each is added once, before any code that names it can run.
+#[derive(Clone, Copy)]
+pub struct Shapes {
+    start: u64,
+    /// How much of the table is in use, in the copy that adds to it.
+    used: u64,
+}
 
 impl Shapes {
     pub fn new() -> Self {
-        let start = sys::reserve(HINT, (MAX_COUNTERS * size_of::<Shape>()) as u64, READ_WRITE)
-            .or_stop("reserve memory");
-        Self(NonNull::new(start as *mut Shape).expect("a mapping is never at 0"))
+        let start = sys::reserve(HINT, TABLE_BYTES, READ_WRITE).or_stop("reserve memory");
+        sys::prefer_huge_pages(start..start + TABLE_BYTES);
+        Self { start, used: 0 }
     }
 
-    /// Sets the shape of a new counter.
-    pub fn set(self, counter: u32, shape: Shape) {
-        // SAFETY: the index is within the mapping, and nothing reads the entry of a new counter.
-        unsafe { self.0.add(counter as usize % MAX_COUNTERS).write(shape) }
+    /// Adds the shape of a counter, and returns its number.
+    pub fn add(&mut self, counter: u32, Draft { head, probes }: Draft) -> u32 {
+        let [accesses, fetches, branches] = probes.each_ref().map(Vec::len);
+        let writes = probes[0].iter().filter(|probe| probe.writes).count();
+        let work = Work::new([head.instructions.into(), accesses - writes, writes, branches]);
+        let (accesses, fetches, branches) = (accesses as u16, fetches as u8, branches as u8);
+        let (probes, number) = (probes.concat(), (self.used / UNIT_BYTES) as u32);
+        self.used += ((size_of::<Head>() + size_of_val(&probes[..])) as u64).next_multiple_of(UNIT_BYTES);
+        if self.used > TABLE_BYTES {
+            stop(format_args!(
+                "its paths have outgrown {} GiB; does it keep rewriting its code?",
+                TABLE_BYTES >> 30
+            ));
+        }
+        // SAFETY: the memory is within the mapping and aligned, and nothing reads it yet.
+        unsafe {
+            self.head(number).write(Head { work, counter, accesses, fetches, branches, ..head });
+            self.head(number).add(1).cast::<Probe>().copy_from(probes.as_ptr(), probes.len());
+        }
+        number
     }
 
-    /// The shape of a counter that translated code names.
     #[inline(always)]
-    pub fn get(self, counter: u32) -> &'static Shape {
-        // SAFETY: the index is within the mapping, and the entry was set before that code was published.
-        unsafe { self.0.add(counter as usize % MAX_COUNTERS).as_ref() }
+    fn head(&self, number: u32) -> *mut Head {
+        (self.start + u64::from(number) * UNIT_BYTES % TABLE_BYTES) as *mut Head
+    }
+
+    /// The shape that translated code names.
+    #[inline(always)]
+    pub fn get(&self, number: u32) -> Shape {
+        // SAFETY: `add` wrote all of it before that code was published, and it never changes.
+        unsafe {
+            let (head, mut next) = (&*self.head(number), self.head(number).add(1).cast::<Probe>());
+            let mut take = |count: usize| {
+                next = next.add(count);
+                std::slice::from_raw_parts(next.sub(count), count)
+            };
+            Shape {
+                head,
+                accesses: take(head.accesses.into()),
+                fetches: take(head.fetches.into()),
+                branches: take(head.branches.into()),
+            }
+        }
+    }
+
+    /// Starts fetching a shape. Any number is harmless.
+    #[inline(always)]
+    pub fn expect(&self, number: u32) {
+        for line in 0..2 {
+            // SAFETY: every x86-64 processor has the instruction, and it never faults.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(self.head(number).wrapping_byte_add(64 * line).cast()) };
+        }
     }
 }

@@ -44,11 +44,11 @@ pub trait Model {
 
     fn begin(&mut self, is_counting: bool) -> Self::State;
 
-    fn run(&mut self, _: &mut Self::State, _: &'static Shape, _logged: &[u64]) {}
+    fn run(&mut self, _: &mut Self::State, _: Shape, _logged: &[u64]) {}
 
     fn end(&mut self, _: Self::State) {}
 
-    fn repeat(&mut self, _: &Shape, _: &Repeat) {}
+    fn repeat(&mut self, _: Shape, _: &Repeat) {}
 
     /// The misses since the last call, if there were any.
     fn take_misses(&mut self) -> Option<[u64; Miss::KINDS]> {
@@ -90,9 +90,9 @@ fn take_in(
             }
             Kind::Repeat => {
                 let Some(repeat) = Repeat::read(&mut words) else { break };
-                let (shape, times) = (shapes.get(repeat.counter), u64::from(is_counting) * repeat.iterations);
-                counters[repeat.counter as usize % MAX_COUNTERS] += times;
-                *calls.now() = now + shape.work.costs(times);
+                let (shape, times) = (shapes.get(repeat.number), u64::from(is_counting) * repeat.iterations);
+                counters[shape.head.counter as usize % MAX_COUNTERS] += times;
+                *calls.now() = now + shape.head.work.costs(times);
                 model.repeat(shape, &repeat);
             }
             _ => {
@@ -116,12 +116,13 @@ fn take_in_paths<const IS_COUNTING: bool>(
     let (mut left, mut work, mut state) = (*words, Work::default(), model.begin(IS_COUNTING));
     while let Some((&first, rest)) = left.split_first()
         && Kind::of(first) == Kind::Path
-        && let (counter, shape) = (number(first), shapes.get(number(first)))
-        && let Some((logged, rest)) = rest.split_at_checked(shape.probes.len())
+        && let shape = shapes.get(number(first))
+        && let Some((logged, rest)) = rest.split_at_checked(shape.accesses.len())
     {
+        rest.first().into_iter().for_each(|&next| shapes.expect(number(next)));
         if IS_COUNTING {
-            counters[counter as usize % MAX_COUNTERS] += 1;
-            work += shape.work;
+            counters[shape.head.counter as usize % MAX_COUNTERS] += 1;
+            work += shape.head.work;
         }
         model.run(&mut state, shape, logged);
         left = rest;

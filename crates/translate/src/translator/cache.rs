@@ -13,7 +13,6 @@ use crate::thread::Exit;
 const BYTES: u64 = 1 << Exit::DETAIL_BITS;
 /// Stubs mostly never run, so they are kept apart from the code that does.
 const STUB_BYTES: u64 = BYTES / 8;
-const SMALL_BYTES: u64 = 1 << 20;
 
 /// The address of the 32-bit distance in a jump.
 #[derive(Clone, Copy)]
@@ -30,11 +29,7 @@ impl Cache {
     pub fn new(settings: &Settings) -> Self {
         let start = sys::reserve(0, BYTES, READ_WRITE | libc::PROT_EXEC).or_stop("map memory for its code");
         let stubs = start + BYTES - STUB_BYTES;
-        // Small programs are spared the clearing of huge pages, and large ones most misses in the TLB.
-        _ = sys::ask(
-            libc::SYS_madvise,
-            &[start + SMALL_BYTES, stubs - start - SMALL_BYTES, libc::MADV_HUGEPAGE as u64],
-        );
+        sys::prefer_huge_pages(start..stubs);
         let target = Target { cache_start: start, traced: settings.is_traced() };
         Self { target, free_code: start..stubs, free_stubs: stubs..start + BYTES }
     }

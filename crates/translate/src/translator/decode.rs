@@ -11,9 +11,10 @@ use super::instrument::overwrites_flags;
 use super::regions::Source;
 use crate::board::{Access, Settings};
 use crate::process::stop;
-use crate::tally::MAX_BRANCHES;
 
 pub const MAX_TRACE_BYTES: usize = 384;
+/// Each further block saves a jump if it runs, and is translated in vain if it does not.
+const MAX_BRANCHES: usize = 6;
 const MAX_BLOCK_INSTRUCTIONS: usize = 32;
 /// Logging a block takes this many registers that the block does not use.
 const LOGGING_REGISTERS: usize = 2;

@@ -101,8 +101,8 @@ impl Assembler {
     }
 
     /// Tags the path whose event began `words` ago.
-    pub fn tag_path(&mut self, words: usize, counter: u32) {
-        self.store_half(at(KEPT, -WORD * words as i64), Kind::Path.tag(counter));
+    pub fn tag_path(&mut self, words: usize, shape: u32) {
+        self.store_half(at(KEPT, -WORD * words as i64), Kind::Path.tag(shape));
     }
 
     /// Logs the address of an access `index` words after the cursor, by way of `scratch`.
@@ -154,9 +154,9 @@ impl Assembler {
     }
 
     /// Logs the registers before a string instruction.
-    pub fn begin_repeat(&mut self, counter: u32) {
+    pub fn begin_repeat(&mut self, number: u32) {
         let cursor = self.begin_event(RAX);
-        self.tag_event(cursor, Kind::Repeat, counter);
+        self.tag_event(cursor, Kind::Repeat, number);
         (1..).zip([RCX, RSI, RDI]).for_each(|(index, register)| self.log_word(cursor, index, register));
         self.give_back(RAX);
     }

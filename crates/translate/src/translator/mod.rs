@@ -189,7 +189,8 @@ impl Translator {
     /// Corrects the count of the block that a fault has cut short.
     pub fn recover(&mut self, mark: Mark, tally: &mut Tally) {
         if let Progress::Within { counter, instructions: [run, left], counted } = mark.progress {
-            tally.cut_short(counter, self.registry.prefix(counter, run, left), left, counted);
+            let prefix = self.registry.prefix(counter, run, left);
+            tally.cut_short(self.registry.in_events(counter), self.registry.in_events(prefix), left, counted);
         }
     }
 

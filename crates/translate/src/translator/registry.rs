@@ -10,14 +10,16 @@ use rustc_hash::FxHashMap;
 use super::regions::Spot;
 use crate::board::{Block, Board, Counter, Definition, Geometry, Log, Place};
 use crate::process::stop;
-use crate::tally::{Entry, MAX_ARCS, MAX_COUNTERS, MAX_FUNCTIONS, MAX_INSTRUCTIONS, Shape, Shapes};
+use crate::tally::{Draft, Entry, MAX_ARCS, MAX_COUNTERS, MAX_FUNCTIONS, MAX_INSTRUCTIONS, Shapes};
 
 pub struct Registry {
     pub log: Log,
     pub shapes: Shapes,
     within: Option<&'static str>,
-    /// The bytes in a line of the data cache, if paths are logged.
-    data_line: Option<u32>,
+    /// What shapes are made for, if paths are logged.
+    caches: Option<[Geometry; 3]>,
+    /// The number of each counter's shape.
+    shape_numbers: FxHashMap<u32, u32>,
     modules: Vec<Arc<Binary>>,
     counters: usize,
     instructions: usize,
@@ -29,18 +31,19 @@ pub struct Registry {
 
 impl Registry {
     pub fn new(board: &'static Board) -> Self {
-        let (modules, counters, instructions, prefixes, edges, functions, arcs) = Default::default();
+        let (shape_numbers, modules, counters, instructions, prefixes, edges, functions, arcs) =
+            Default::default();
         let mut log = Log::new(board);
         log.announce(board);
         log.add(&Definition::Function(None));
         let (shapes, within) = (Shapes::new(), board.settings.within.as_deref());
-        let [_, data, _] = board.settings.caches.unwrap_or(Geometry::DEFAULTS);
-        let data_line = board.settings.is_traced().then_some(data.line);
+        let caches = board.settings.is_traced().then(|| board.settings.caches.unwrap_or(Geometry::DEFAULTS));
         Self {
             log,
             shapes,
             within,
-            data_line,
+            caches,
+            shape_numbers,
             modules,
             counters,
             instructions,
@@ -66,9 +69,9 @@ impl Registry {
         let first_instruction =
             numbered(self.instructions, MAX_INSTRUCTIONS - usize::from(u8::MAX), "instructions");
         self.instructions += block.lengths.len();
-        let shape = self.data_line.map(|line| {
-            let before = block.follows.map(|counter| *self.shapes.get(counter));
-            before.unwrap_or_else(|| Shape::at(address, first_instruction)).then(&block, line)
+        let shape = self.caches.map(|caches| {
+            let before = block.follows.map(|counter| self.draft(counter));
+            before.unwrap_or_else(|| Draft::at(address, first_instruction)).then(&block, address, caches)
         });
         self.counter(kind(block), shape)
     }
@@ -76,10 +79,19 @@ impl Registry {
     /// The counter of a block that stopped after some `instructions`, with some `left`.
     pub fn prefix(&mut self, block: u32, instructions: u8, left: u8) -> u32 {
         let counter = self.prefixes.get(&(block, instructions)).copied().unwrap_or_else(|| {
-            let shape = self.data_line.map(|_| self.shapes.get(block).less(left));
+            let shape = self.caches.map(|_| self.draft(block).less(left));
             self.counter(Counter::Prefix { block, instructions }, shape)
         });
         *self.prefixes.entry((block, instructions)).or_insert(counter)
+    }
+
+    /// The number by which events know the counter of a block.
+    pub fn in_events(&self, counter: u32) -> u32 {
+        self.shape_numbers.get(&counter).copied().unwrap_or(counter)
+    }
+
+    fn draft(&self, counter: u32) -> Draft {
+        self.shapes.get(self.shape_numbers[&counter]).into()
     }
 
     pub fn edge(&mut self, from: Place, to: Place) -> u32 {
@@ -113,11 +125,11 @@ impl Registry {
         })
     }
 
-    fn counter(&mut self, counter: Counter, shape: Option<Shape>) -> u32 {
+    fn counter(&mut self, counter: Counter, shape: Option<Draft>) -> u32 {
         let number = numbered(self.counters, MAX_COUNTERS, "blocks");
         self.counters += 1;
         self.log.add(&Definition::Counter(counter));
-        shape.into_iter().for_each(|shape| self.shapes.set(number, shape));
+        self.shape_numbers.extend(shape.map(|shape| (number, self.shapes.add(number, shape))));
         number
     }
 }

@@ -119,7 +119,7 @@ impl Emitter<'_> {
     fn repeat(&mut self, block: &Block, instruction: &Instruction) {
         let definition = self.describe(block, None);
         let counter = self.translator.registry.block(Counter::Iterations, definition, block.start);
-        self.code.begin_repeat(counter);
+        self.code.begin_repeat(self.translator.registry.in_events(counter));
         self.position.1 = Progress::Repeating;
         self.copy(instruction);
         self.code.end_repeat();

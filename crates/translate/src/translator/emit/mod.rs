@@ -170,7 +170,7 @@ impl Emitter<'_> {
             }
         }
         self.code.reclaim();
-        self.code.tag_path(self.logged, counter);
+        self.code.tag_path(self.logged, self.translator.registry.in_events(counter));
         self.code.end_event(KEPT, tag_words + accesses.len());
         self.logged += tag_words + accesses.len();
         self.code.give_all_back();
