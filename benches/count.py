@@ -1,6 +1,6 @@
 """Measures `dwell count` against callgrind and cachegrind: slowdown, instruction totals and cache misses.
 
-A round takes over 15 minutes, nearly all of it Valgrind's. The parts that end in `-cache` simulate caches.
+A round takes about 30 minutes, nearly all of it Valgrind's. The parts that end in `-cache` simulate caches.
 """
 
 import json
