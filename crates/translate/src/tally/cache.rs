@@ -14,7 +14,7 @@ use std::ops::Range;
 
 use bytemuck::Zeroable;
 
-use super::Miss;
+use super::{Miss, prefetch};
 use crate::board::Geometry;
 
 /// Far more than a first-level cache has lines, so that two of those seldom share one.
@@ -154,6 +154,9 @@ impl Hierarchy {
     /// levels missed.
     #[inline(always)]
     pub fn access(&mut self, first: Miss, address: u64, bytes: u64, time: u64) -> usize {
+        let Geometry { sets, ways, line } = self.last_level.geometry;
+        let set = (address >> line.trailing_zeros()) as usize & (sets as usize - 1);
+        prefetch(self.last_level.ways.as_ptr().wrapping_add(set * ways as usize));
         let cache = if first == Miss::Instruction { &mut self.instructions } else { &mut self.data };
         match cache.misses(address, bytes, time) {
             true => 1 + usize::from(self.last_level.misses(address, bytes, time)),

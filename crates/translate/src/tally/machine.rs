@@ -4,6 +4,7 @@ use super::books::{MAX_INSTRUCTIONS, Miss, Misses};
 use super::cache::Hierarchy;
 use super::events::Repeat;
 use super::predictor::{History, Predictor};
+use super::prefetch;
 use super::shapes::{Head, Probe, Shape};
 use super::traced::Model;
 use crate::board::{Ending, Geometry};
@@ -37,10 +38,15 @@ impl Machine {
     }
 
     #[inline(always)]
+    fn misses_of(&mut self, path: &Head, probe: &Probe) -> &mut [u64; Miss::KINDS] {
+        &mut self.misses
+            [(path.first_instruction as usize + usize::from(probe.instruction)) % MAX_INSTRUCTIONS]
+    }
+
+    #[inline(always)]
     fn charge(&mut self, path: &Head, probe: &Probe, miss: Miss) {
         if self.is_counting {
-            let number = path.first_instruction as usize + usize::from(probe.instruction);
-            self.misses[number % MAX_INSTRUCTIONS][miss as usize] += 1;
+            self.misses_of(path, probe)[miss as usize] += 1;
             self.recent.get_or_insert_default()[miss as usize] += 1;
         }
     }
@@ -55,6 +61,7 @@ impl Machine {
     #[cold]
     #[inline(never)]
     fn access_slowly(&mut self, first: Miss, path: &Head, probe: &Probe, address: u64, time: u64) {
+        prefetch(self.misses_of(path, probe));
         let levels = self.caches.access(first, address, probe.bytes.into(), time);
         [first, Miss::LastLevel][..levels].iter().for_each(|&miss| self.charge(path, probe, miss));
     }

@@ -22,6 +22,8 @@ mod shapes;
 mod snapshot;
 mod traced;
 
+use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+
 pub(crate) use self::books::{Books, MAX_ARCS, MAX_COUNTERS, MAX_FUNCTIONS, MAX_INSTRUCTIONS};
 pub use self::books::{Cost, Miss};
 use self::books::{INLINE_PAIRS, InlineBooks, TracedBooks};
@@ -140,6 +142,13 @@ impl Tally {
             }
         }
     }
+}
+
+/// Has the host fetch memory that is about to be used.
+#[inline(always)]
+fn prefetch<T>(place: *const T) {
+    // SAFETY: every x86-64 processor has the instruction, and it never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(place.cast()) };
 }
 
 fn settle_inline(books: &mut Books, calls: &mut Calls<INLINE_PAIRS>) {

@@ -4,11 +4,11 @@
 //! passes every branch on its way, and takes the one at its end. In a large program most of the models' time
 //! goes to fetching shapes, so each is one piece of memory that has all the answers ready.
 
-use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::ops::AddAssign;
 
 use super::books::TRACED_PAIRS;
 use super::costs::Costs;
+use super::prefetch;
 use crate::board::{Block, Ending, Geometry};
 use crate::process::{OrStop, stop};
 use crate::sys::{self, READ_WRITE};
@@ -236,9 +236,6 @@ impl Shapes {
     /// Starts fetching a shape. Any number is harmless.
     #[inline(always)]
     pub fn expect(&self, number: u32) {
-        for line in 0..2 {
-            // SAFETY: every x86-64 processor has the instruction, and it never faults.
-            unsafe { _mm_prefetch::<_MM_HINT_T0>(self.head(number).wrapping_byte_add(64 * line).cast()) };
-        }
+        (0..2).for_each(|line| prefetch(self.head(number).wrapping_byte_add(64 * line)));
     }
 }

@@ -5,6 +5,7 @@ use super::calls::{CallBooks, Calls};
 use super::costs::Costs;
 use super::events::{Kind, Repeat, Transfer, number};
 use super::machine::Machine;
+use super::prefetch;
 use super::shapes::{Shape, Shapes, Work};
 use crate::board::Board;
 
@@ -120,11 +121,13 @@ fn take_in_paths<const IS_COUNTING: bool>(
         && let Some((logged, rest)) = rest.split_at_checked(shape.accesses.len())
     {
         rest.first().into_iter().for_each(|&next| shapes.expect(number(next)));
+        let counter = &mut counters[shape.head.counter as usize % MAX_COUNTERS];
+        prefetch(counter);
+        model.run(&mut state, shape, logged);
         if IS_COUNTING {
-            counters[shape.head.counter as usize % MAX_COUNTERS] += 1;
+            *counter += 1;
             work += shape.head.work;
         }
-        model.run(&mut state, shape, logged);
         left = rest;
     }
     model.end(state);
