@@ -67,6 +67,15 @@ impl Comparison {
         self.low == self.high
     }
 
+    /// A warning if the verdict is "same" and the interval has room for a notable difference.
+    pub fn doubt(self) -> Option<String> {
+        const PERCENT: f64 = 5.0;
+        let is_wide = (1.0 - self.low).max(self.high - 1.0) > PERCENT / 100.0;
+        (self.verdict() == Verdict::Same && is_wide).then(|| {
+        format!("The runs are too few or too noisy to rule out a difference of {PERCENT}%; raise --budget or --runs.")
+    })
+    }
+
     /// Compares costs round by round, which cancels whatever drift is slower than a round.
     pub(crate) fn paired(reference: &[f64], costs: &[f64], risk: f64) -> Self {
         let centre =

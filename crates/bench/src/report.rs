@@ -7,8 +7,6 @@ use crate::counting::grown;
 use crate::rounds::Stop;
 use crate::{Baseline, Comparison, Distribution, Job, Machine, Measurement, Metric, Run, Verdict};
 
-/// "Same" comes with a warning if the interval has room for a difference this large.
-const NOTABLE: f64 = 0.05;
 /// Below this many seconds, a shell's start is a notable part of a time.
 const SHELL_MATTERS: f64 = 0.01;
 /// A first run is called cold if it takes this many times as long as any other.
@@ -173,15 +171,7 @@ impl<'a> Report<'a> {
             format!("The baseline is from another machine ({differences}), so a difference may not be the program's.")
         }));
         notes.extend(outcomes.iter().flat_map(|it| it.notes(metric)));
-        let mut comparisons = outcomes.iter().flat_map(Outcome::comparisons).flatten();
-        if comparisons
-            .any(|it| it.verdict() == Verdict::Same && (it.low < 1.0 - NOTABLE || it.high > 1.0 + NOTABLE))
-        {
-            notes.push(format!(
-                "The runs are too few or too noisy to rule out a difference of {:.0}%; raise --budget or --runs.",
-                NOTABLE * 100.0
-            ));
-        }
+        notes.extend(outcomes.iter().flat_map(Outcome::comparisons).flatten().find_map(Comparison::doubt));
         Self { outcomes, metric, counters, stop: rounds.stop, machine, foreign_machine, notes }
     }
 

@@ -38,6 +38,7 @@ impl Session<'_> {
             if !tried.is_empty() {
                 tried.insert(0, Step { name: plain, outcome: Ok(first) });
             }
+            self.notes.extend(overall.as_ref().and_then(|overall| overall.comparison.doubt()));
             if self.settings.verify.is_none() {
                 self.notes.push(
                     "The gain is measured on the training, which overstates it; give --verify other work."
