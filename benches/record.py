@@ -176,11 +176,12 @@ PARTS: dict[str, Callable[[int], None]] = {
 
 def main() -> None:
     arguments = parse_arguments(__doc__, list(PARTS))
-    binaries = [arguments.dwell or release_dwell(), *map(program, ["stopwatch", "confine", "shares", "stacks"])]
+    binaries = {name: program(name) for name in ["stopwatch", "confine", "shares", "stacks"]}
+    binaries["dwell"] = arguments.dwell or release_dwell()
     # An ordinary user must be able to run and write here.
     with tempfile.TemporaryDirectory() as folder:
-        for binary in binaries:
-            shutil.copy(binary, folder)
+        for name, binary in binaries.items():
+            shutil.copy(binary, Path(folder, name))
         os.chmod(folder, 0o1777)
         os.chdir(folder)
         for part in arguments.parts:
