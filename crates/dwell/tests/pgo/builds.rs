@@ -76,6 +76,15 @@ fn every_candidate_builds_and_runs_with_gcc_and_clang() {
 }
 
 #[test]
+fn a_verdict_from_too_few_runs_says_so() {
+    let score = "echo $((1 + $(wc -l < turns) % 3 * 50)); echo >> turns";
+    let project = Project::new("cc");
+    project.shell("touch turns");
+    let result = project.json(&["--verify", score, "--figure", r"\d+"]);
+    assert!(result["verdict"] == "same" && result["notes"][0].to_string().contains("--budget"), "{result}");
+}
+
+#[test]
 #[ignore = "needs gcc"]
 fn an_object_too_deep_for_gcc_to_profile_is_named() {
     let (project, deep) = (Project::new("gcc"), "folder/".repeat(40));

@@ -5,7 +5,7 @@ use crate::{CALLS, Project};
 fn every_ending_counts(compiler: &'static str) {
     let project = Project::new(compiler);
     let train = format!("for ending in exit _exit term kill exec fork; do ./app {CALLS} $ending; done; true");
-    let result = project.json(&["--train", &train, "--verify", "true"]);
+    let result = project.json(&["--train", &train, "--verify", "echo 1", "--figure", "1"]);
     // The forked child works again, and does not also report its parent's counts.
     assert!(project.has_calls(7 * CALLS), "{result}");
     assert_eq!(result["notes"].as_array().unwrap().len(), 0, "{result}");
