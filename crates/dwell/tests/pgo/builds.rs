@@ -77,7 +77,7 @@ fn every_candidate_builds_and_runs_with_gcc_and_clang() {
 
 #[test]
 fn a_verdict_from_too_few_runs_says_so() {
-    let score = "echo $((1 + $(wc -l < turns) % 3 * 50)); echo >> turns";
+    let score = "n=$(wc -l < turns); echo $((1 + n * n * n * n * n)); echo >> turns";
     let project = Project::new("cc");
     project.shell("touch turns");
     let result = project.json(&["--verify", score, "--figure", r"\d+"]);

@@ -102,7 +102,8 @@ fn a_binary_that_is_overwritten_between_runs_gets_its_new_names() {
 #[test]
 fn stubs_and_the_vdso_have_names() {
     let lab = Lab::with("stacks");
-    lab.record(Setting::Plain, "-- ./stacks plt 1");
+    // Whether an interrupt can land on a stub's one instruction depends on the processor, so it is counted.
+    lab.shell("./dwell count -q ./stacks plt 0.05");
     assert!(lab.report("").share("pthread_testcancel@plt") > 0.0);
     lab.record(Setting::Plain, "-- ./stacks vdso");
     let report = lab.report("--sort self");
