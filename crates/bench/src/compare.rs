@@ -71,9 +71,9 @@ impl Comparison {
     pub fn doubt(self) -> Option<String> {
         const PERCENT: f64 = 5.0;
         let is_wide = (1.0 - self.low).max(self.high - 1.0) > PERCENT / 100.0;
-        (self.verdict() == Verdict::Same && is_wide).then(|| {
-        format!("The runs are too few or too noisy to rule out a difference of {PERCENT}%; raise --budget or --runs.")
-    })
+        let warning = "The runs are too few or too noisy to rule out a difference";
+        (self.verdict() == Verdict::Same && is_wide)
+            .then(|| format!("{warning} of {PERCENT}%; raise --budget or --runs."))
     }
 
     /// Compares costs round by round, which cancels whatever drift is slower than a round.

@@ -82,9 +82,10 @@ pub struct Block {
 }
 
 /// The end of a block, as a branch predictor sees it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
     /// It needs no prediction. Returns count as such.
+    #[default]
     Certain,
     /// A conditional branch.
     Conditional,

@@ -31,18 +31,23 @@ trait Level {
     /// Uses `bytes` at `address`, and says whether any of them were missing. `time` must never fall.
     #[inline(always)]
     fn misses(&mut self, address: u64, bytes: u64, time: u64) -> bool {
-        let Geometry { sets, ways, line } = self.geometry();
-        let (shift, ways) = (line.trailing_zeros(), ways as usize);
-        let (mut number, last, mut missed) =
-            (address >> shift, address.wrapping_add(bytes - 1) >> shift, false);
+        let geometry = self.geometry();
+        let mask = u64::from(geometry.line).wrapping_neg();
+        let (mut start, last, mut missed) = (address & mask, address.wrapping_add(bytes - 1) & mask, false);
         loop {
-            let first = (number & u64::from(sets - 1)) as usize * ways;
-            missed |= self.misses_line(number << shift, first..first + ways, time);
-            if std::mem::replace(&mut number, last) == last {
+            missed |= self.misses_line(start, set_of(start, geometry), time);
+            if std::mem::replace(&mut start, last) == last {
                 return missed;
             }
         }
     }
+}
+
+/// The ways that can hold the line of an address.
+#[inline(always)]
+fn set_of(address: u64, Geometry { sets, ways, line }: Geometry) -> Range<usize> {
+    let first = (address >> line.trailing_zeros() & u64::from(sets - 1)) as usize * ways as usize;
+    first..first + ways as usize
 }
 
 #[derive(Clone, Copy, Zeroable)]
@@ -154,9 +159,7 @@ impl Hierarchy {
     /// levels missed.
     #[inline(always)]
     pub fn access(&mut self, first: Miss, address: u64, bytes: u64, time: u64) -> usize {
-        let Geometry { sets, ways, line } = self.last_level.geometry;
-        let set = (address >> line.trailing_zeros()) as usize & (sets as usize - 1);
-        prefetch(self.last_level.ways.as_ptr().wrapping_add(set * ways as usize));
+        prefetch(self.last_level.ways.as_ptr().wrapping_add(set_of(address, self.last_level.geometry).start));
         let cache = if first == Miss::Instruction { &mut self.instructions } else { &mut self.data };
         match cache.misses(address, bytes, time) {
             true => 1 + usize::from(self.last_level.misses(address, bytes, time)),

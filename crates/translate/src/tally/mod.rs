@@ -68,12 +68,12 @@ macro_rules! with_calls {
 }
 
 impl Tally {
-    /// Starts counting in empty books.
+    /// Starts counting in empty books. There must be `shapes` exactly if the settings log paths.
     ///
     /// # Safety
     /// `start` must be [`books_bytes`] of zeros that outlive the tally, and that only this thread writes to.
-    pub unsafe fn new(start: u64, board: &'static Board, shapes: Shapes) -> Self {
-        let (books, method) = if board.settings.is_traced() {
+    pub unsafe fn new(start: u64, board: &'static Board, shapes: Option<Shapes>) -> Self {
+        let (books, method) = if let Some(shapes) = shapes {
             // SAFETY: the caller vouches for it.
             let TracedBooks { books, calls, misses } = unsafe { &mut *(start as *mut TracedBooks) };
             (books, Method::Traced(Box::new(Tracer::new(board, shapes, calls, misses))))

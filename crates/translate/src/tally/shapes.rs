@@ -63,7 +63,7 @@ pub struct Probe {
 }
 
 /// A path apart from its probes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Head {
     pub work: Work,
     pub start: u64,
@@ -113,21 +113,7 @@ impl From<Shape> for Draft {
 impl Draft {
     /// The path that has no block yet.
     pub fn at(start: u64, first_instruction: u32) -> Self {
-        let (work, counter, words_before, accesses, fetches, branches, instructions) = Default::default();
-        let ending = Ending::Certain;
-        let head = Head {
-            work,
-            start,
-            counter,
-            first_instruction,
-            words_before,
-            accesses,
-            fetches,
-            branches,
-            instructions,
-            ending,
-        };
-        Self { head, probes: Default::default() }
+        Self { head: Head { start, first_instruction, ..Head::default() }, probes: Default::default() }
     }
 
     /// This path and then the `block` at `address`, for these caches.

@@ -119,7 +119,7 @@ impl Translator {
         self.cache.addresses()
     }
 
-    pub fn shapes(&self) -> Shapes {
+    pub fn shapes(&self) -> Option<Shapes> {
         self.registry.shapes
     }
 

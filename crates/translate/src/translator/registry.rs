@@ -14,10 +14,11 @@ use crate::tally::{Draft, Entry, MAX_ARCS, MAX_COUNTERS, MAX_FUNCTIONS, MAX_INST
 
 pub struct Registry {
     pub log: Log,
-    pub shapes: Shapes,
+    /// There are none unless paths are logged.
+    pub shapes: Option<Shapes>,
     within: Option<&'static str>,
-    /// What shapes are made for, if paths are logged.
-    caches: Option<[Geometry; 3]>,
+    /// What shapes are made for.
+    caches: [Geometry; 3],
     /// The number of each counter's shape.
     shape_numbers: FxHashMap<u32, u32>,
     modules: Vec<Arc<Binary>>,
@@ -36,8 +37,9 @@ impl Registry {
         let mut log = Log::new(board);
         log.announce(board);
         log.add(&Definition::Function(None));
-        let (shapes, within) = (Shapes::new(), board.settings.within.as_deref());
-        let caches = board.settings.is_traced().then(|| board.settings.caches.unwrap_or(Geometry::DEFAULTS));
+        let (shapes, within) =
+            (board.settings.is_traced().then(Shapes::new), board.settings.within.as_deref());
+        let caches = board.settings.caches.unwrap_or(Geometry::DEFAULTS);
         Self {
             log,
             shapes,
@@ -69,9 +71,9 @@ impl Registry {
         let first_instruction =
             numbered(self.instructions, MAX_INSTRUCTIONS - usize::from(u8::MAX), "instructions");
         self.instructions += block.lengths.len();
-        let shape = self.caches.map(|caches| {
-            let before = block.follows.map(|counter| self.draft(counter));
-            before.unwrap_or_else(|| Draft::at(address, first_instruction)).then(&block, address, caches)
+        let shape = self.shapes.map(|shapes| {
+            let before = block.follows.map(|counter| Draft::from(shapes.get(self.in_events(counter))));
+            before.unwrap_or_else(|| Draft::at(address, first_instruction)).then(&block, address, self.caches)
         });
         self.counter(kind(block), shape)
     }
@@ -79,7 +81,7 @@ impl Registry {
     /// The counter of a block that stopped after some `instructions`, with some `left`.
     pub fn prefix(&mut self, block: u32, instructions: u8, left: u8) -> u32 {
         let counter = self.prefixes.get(&(block, instructions)).copied().unwrap_or_else(|| {
-            let shape = self.caches.map(|_| self.draft(block).less(left));
+            let shape = self.shapes.map(|shapes| Draft::from(shapes.get(self.in_events(block))).less(left));
             self.counter(Counter::Prefix { block, instructions }, shape)
         });
         *self.prefixes.entry((block, instructions)).or_insert(counter)
@@ -88,10 +90,6 @@ impl Registry {
     /// The number by which events know the counter of a block.
     pub fn in_events(&self, counter: u32) -> u32 {
         self.shape_numbers.get(&counter).copied().unwrap_or(counter)
-    }
-
-    fn draft(&self, counter: u32) -> Draft {
-        self.shapes.get(self.shape_numbers[&counter]).into()
     }
 
     pub fn edge(&mut self, from: Place, to: Place) -> u32 {
@@ -129,7 +127,9 @@ impl Registry {
         let number = numbered(self.counters, MAX_COUNTERS, "blocks");
         self.counters += 1;
         self.log.add(&Definition::Counter(counter));
-        self.shape_numbers.extend(shape.map(|shape| (number, self.shapes.add(number, shape))));
+        if let Some((shapes, shape)) = self.shapes.as_mut().zip(shape) {
+            self.shape_numbers.insert(number, shapes.add(number, shape));
+        }
         number
     }
 }
