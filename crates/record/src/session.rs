@@ -21,18 +21,20 @@ const FIRST_FLUSH: u64 = 100 * MILLISECOND;
 /// Waiting threads are looked at this often, even where running ones are sampled less.
 const WAIT_FREQUENCY: u32 = 997;
 
+/// With more threads than this, dwell goes before them.
+const CROWD: usize = 32;
+
 /// Records a program. This takes over the process's signals, and must be called before it has threads.
 pub fn record(options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Recording, Error> {
     let mut program = Program::new(&options.subject)?;
     let mut session = Session::start(options, &mut program)?;
-    outrank_program();
     session.run(&mut program, options.window, progress);
     let outcome = session.finish(&program);
     Ok(program.conclude(outcome, progress))
 }
 
 /// Has this thread alone go first, where that is allowed. Among thousands of busy threads, its fair share of
-/// the CPUs would not empty the samplers' buffers.
+/// the CPUs would not empty the samplers' buffers. Among a few, it would push aside those that it looks at.
 fn outrank_program() {
     const HIGHEST: i32 = -20;
     // SAFETY: it takes no pointers.
@@ -52,6 +54,8 @@ struct Session {
     unbroken: bool,
     /// A JVM has been found, and the user told how it could give better stacks.
     advised: bool,
+    /// There has been a crowd of threads.
+    crowded: bool,
 }
 
 impl Session {
@@ -93,6 +97,7 @@ impl Session {
             unbroken: !paused,
 
             advised: false,
+            crowded: false,
         };
         session.flush();
         Ok(session)
@@ -163,6 +168,10 @@ impl Session {
         for event in events {
             self.tracker.apply(event);
             self.samplers.keep_up();
+        }
+        if !self.crowded && self.tracker.live_threads().nth(CROWD).is_some() {
+            self.crowded = true;
+            outrank_program();
         }
         if lost > 0 {
             self.run.lost += lost;
