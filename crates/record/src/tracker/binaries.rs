@@ -38,7 +38,8 @@ impl Binaries {
         if mapping.inode == 0 {
             return Backing::Generated;
         }
-        let Some((source, metadata)) = self.find(task, mapping) else {
+        let find = || Self::find(task, mapping, self.launched);
+        let Some((source, metadata)) = find() else {
             // JIT compilers map their code from memory files and from `/dev/zero`.
             if ["/memfd:", "/dev/zero", "/SYSV", "/anon_hugepage"]
                 .iter()
@@ -60,7 +61,10 @@ impl Binaries {
                 root: foreign.then(|| format!("/proc/{}/root", task.pid).into()),
                 ..self.search.clone()
             };
+            // A path through /proc goes with its process, which may have ended just now.
+            let again = |error| File::open(find().ok_or(error)?.0);
             match File::open(&source)
+                .or_else(again)
                 .map_err(Into::into)
                 .and_then(|file| Binary::from_file(&file, path, search))
             {
@@ -73,7 +77,7 @@ impl Binaries {
     }
 
     /// A path to the very file that is mapped, which may be deleted or in another mount namespace.
-    fn find(&self, task: Task, mapping: &Mapping) -> Option<(String, Metadata)> {
+    fn find(task: Task, mapping: &Mapping, launched: Option<SystemTime>) -> Option<(String, Metadata)> {
         let path = &mapping.path;
         let exact = format!("/proc/{}/map_files/{:x}-{:x}", task.pid, mapping.start, mapping.end);
         let candidates = [task.path(&format!("root{path}")), path.to_string(), task.path("exe"), exact];
@@ -84,9 +88,8 @@ impl Binaries {
         };
         // Some stacked file systems report other inodes than the mapping does. There, a file at the right
         // path will do if it has not changed since the program started.
-        let unchanged = |it: &Metadata| {
-            Some(UNIX_EPOCH + Duration::from_secs(it.ctime().unsigned_abs() + 1)) < self.launched
-        };
+        let unchanged =
+            |it: &Metadata| Some(UNIX_EPOCH + Duration::from_secs(it.ctime().unsigned_abs() + 1)) < launched;
         let by_path = || files().find(|(source, it)| *source == candidates[0] && unchanged(it));
         files().find(|(_, metadata)| metadata.ino() == mapping.inode).or_else(by_path)
     }
