@@ -94,9 +94,13 @@ fn speedscope_shows_the_same_costs() {
 fn the_firefox_profiler_shows_the_same_costs() {
     let lab = recorded();
     lab.shell("./dwell export --thread gzip --format firefox -o out.json");
+    // `load` gives its daemon half a second to start. On a busy machine it fails, and the daemon answers later.
     let script = format!(
         "export PROFILER_CLI_SESSION_DIR=$PWD; cli='{}'; trap '\"$cli\" stop >&2' EXIT
-         \"$cli\" load out.json >&2; \"$cli\" thread functions --include-idle --limit 0 --json",
+         \"$cli\" load out.json >&2 || true
+         for try in $(seq 60); do
+             \"$cli\" thread functions --include-idle --limit 0 --json > answer && cat answer && exit; sleep 0.5
+         done; exit 1",
         beside("../../../../node_modules/.bin/profiler-cli").display()
     );
     let theirs: Value = lab.shell(&script).parse().unwrap();
