@@ -6,12 +6,24 @@
 use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::sync::Once;
+use std::time::Duration;
 
 const PAGE_BYTES: usize = 4096;
+/// A file that was written this lately may be overwritten before its tables are read, so it is copied.
+const FRESH: Duration = Duration::from_secs(60);
+/// Copying more would hold up the sampling.
+const MAX_COPY_BYTES: u64 = 16 << 20;
 
 /// The content of a regular file.
 pub(crate) fn map(file: &File) -> io::Result<&'static [u8]> {
+    let metadata = file.metadata()?;
+    if metadata.len() <= MAX_COPY_BYTES && metadata.modified()?.elapsed().unwrap_or_default() < FRESH {
+        let mut bytes = vec![0; metadata.len() as usize];
+        file.read_exact_at(&mut bytes, 0)?;
+        return Ok(bytes.leak());
+    }
     static GUARD: Once = Once::new();
     GUARD.call_once(survive_truncation);
     // SAFETY: another process can still change the file. The parsers check every offset that they use,
