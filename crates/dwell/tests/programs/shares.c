@@ -75,7 +75,12 @@ static void *partner(void *unused) {
 
 FRAME void *left(void *unused) { burn(length); return unused; }
 FRAME void *right(void *unused) { burn(length); return unused; }
-FRAME void *brief(void *unused) { burn(300e-6); return unused; }
+FRAME void *brief(void *sum) {
+    double begin = seconds(CLOCK_THREAD_CPUTIME_ID);
+    burn(300e-6);
+    *(double *)sum += seconds(CLOCK_THREAD_CPUTIME_ID) - begin;
+    return NULL;
+}
 FRAME void *idle(void *unused) { pause(); return unused; }
 
 FRAME void *pong(void *unused) {
@@ -126,7 +131,8 @@ int main(int argc, char **argv) {
     }
     CASE("brief") {
         compute();
-        for (int count = 0; count < length / 300e-6; count++) pthread_join(start(brief, NULL), NULL);
+        // A slow processor overshoots each 300 µs, so the threads go on until they have had as much time.
+        for (double sum = 0; sum < length;) pthread_join(start(brief, &sum), NULL);
     }
     CASE("pool") {
         for (int count = atoi(argv[3]); count--;) start(idle, NULL);
