@@ -14,22 +14,37 @@ const PAGE_BYTES: usize = 4096;
 /// A file that was written this lately may be overwritten before its tables are read, so it is copied.
 const FRESH: Duration = Duration::from_secs(60);
 /// Copying more would hold up the sampling.
-const MAX_COPY_BYTES: u64 = 16 << 20;
+const MAX_COPY_BYTES: usize = 16 << 20;
 
 /// The content of a regular file.
 pub(crate) fn map(file: &File) -> io::Result<&'static [u8]> {
-    let metadata = file.metadata()?;
-    if metadata.len() <= MAX_COPY_BYTES && metadata.modified()?.elapsed().unwrap_or_default() < FRESH {
-        let mut bytes = vec![0; metadata.len() as usize];
-        file.read_exact_at(&mut bytes, 0)?;
-        return Ok(bytes.leak());
-    }
     static GUARD: Once = Once::new();
     GUARD.call_once(survive_truncation);
     // SAFETY: another process can still change the file. The parsers check every offset that they use,
     // so changed bytes give a parse error or a wrong name, and `on_bus_error` covers a file that shrinks.
     let map = unsafe { memmap2::Mmap::map(file) }?;
+    if (1..=MAX_COPY_BYTES).contains(&map.len())
+        && file.metadata()?.modified()?.elapsed().unwrap_or_default() < FRESH
+    {
+        replace_with_copy(&map, file)?;
+    }
     Ok(Box::leak(Box::new(map)))
+}
+
+/// The copy takes the mapping's own addresses, so that a counted program's do not depend on a file's age.
+fn replace_with_copy(map: &memmap2::Mmap, file: &File) -> io::Result<()> {
+    let (start, length) = (map.as_ptr().cast_mut(), map.len());
+    let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    // SAFETY: the range is the mapping's, which nothing has borrowed from yet, and is writable if `mmap` succeeds.
+    let copy = unsafe {
+        if libc::mmap(start.cast(), length, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0)
+            == libc::MAP_FAILED
+        {
+            return Err(io::Error::last_os_error());
+        }
+        std::slice::from_raw_parts_mut(start, length)
+    };
+    file.read_exact_at(copy, 0)
 }
 
 /// `cp` over a binary truncates it in place, and reading past the new end raises SIGBUS.

@@ -160,6 +160,16 @@ fn a_deterministic_program_gives_the_same_counts_every_time() {
 }
 
 #[test]
+fn a_programs_addresses_do_not_depend_on_the_age_of_its_binary() {
+    let (lab, source) = (Lab::new(), here("programs/addresses.c"));
+    for padding in [100_000, 3_000_000] {
+        lab.shell(&format!("cc -DPADDING={padding} '{}' -o app", source.display()));
+        let addresses = |age: &str| lab.shell(&format!("touch -d '{age}' app; ./dwell count -q ./app"));
+        assert_eq!(addresses("now"), addresses("1 hour ago"), "{padding}");
+    }
+}
+
+#[test]
 #[ignore = "needs valgrind"]
 fn totals_agree_with_callgrind() {
     let lab = Lab::new();
